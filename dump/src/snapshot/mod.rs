@@ -1,0 +1,83 @@
+//! What the layer observed, as plain data. Times are milliseconds before the snapshot was taken.
+
+mod command;
+mod fault;
+mod object;
+mod queue;
+mod system;
+
+use serde::{Deserialize, Serialize};
+
+pub use command::*;
+pub use fault::*;
+pub use object::*;
+pub use queue::*;
+pub use system::*;
+
+use crate::Hex;
+
+/// The version of `snapshot.json` that this release writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub format_version: u32,
+    pub crashtrace_version: String,
+    /// Seconds since 1970, UTC.
+    pub unix_time: u64,
+    pub trigger: Trigger,
+    /// The call that returned the loss, or the reason that came with a request.
+    pub trigger_detail: Option<String>,
+    /// The crashtrace test layer was in the chain: markers, faults and the loss may be made up.
+    pub simulated: bool,
+    pub application: Application,
+    pub device: Device,
+    pub settings: RecordedSettings,
+    /// Presents so far.
+    pub frame: u64,
+    pub queues: Vec<Queue>,
+    /// Every object that the snapshot refers to, every live resource with an address, and the
+    /// history of frees. Sorted by id.
+    pub objects: Vec<Object>,
+    /// Frees that have dropped out of the bounded history.
+    pub forgotten_frees: u64,
+    /// Age of the last complete reading of fences, semaphores and events. Work may have finished
+    /// since. A lost device answers no more, so this is the last reading before the loss.
+    pub polled_ms_ago: Option<u64>,
+    pub blocked_threads: Vec<BlockedThread>,
+    pub device_fault: Option<DeviceFault>,
+    pub signal: Option<Signal>,
+    /// The shaders in flight.
+    pub shaders: Vec<Shader>,
+    /// Key/values from the application's description callback, in its order.
+    pub description: Vec<(String, String)>,
+    /// What the application's callback made of its own checkpoint markers.
+    pub checkpoint_names: Vec<(Hex, String)>,
+    /// What the layer failed to observe, and why.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trigger {
+    #[default]
+    DeviceLost,
+    Watchdog,
+    Signal,
+    Guard,
+    Requested,
+}
+
+/// What identifies a shader in flight even where the dump does not hold its code.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shader {
+    pub hash: String,
+    pub structural_hash: Option<String>,
+    pub build_id: Option<String>,
+    /// Why the layer no longer had the code, if so.
+    pub unavailable: Option<String>,
+    /// What came of asking the application's look-up callback; `None` without one.
+    pub callback_lookup: Option<String>,
+}

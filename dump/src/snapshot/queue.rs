@@ -1,0 +1,165 @@
+//! Queues and the work that they had not finished.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Command, ObjectId};
+use crate::Hex;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Queue {
+    pub family: u32,
+    pub index: u32,
+    pub name: Option<String>,
+    pub backend: MarkerBackend,
+    /// Since a marker was last reached or a submission last finished, or since the queue became
+    /// busy if that is later. Sampled every 25 ms or less.
+    pub no_progress_ms: u64,
+    /// In how many samples the markers had advanced since the oldest submission became the oldest.
+    pub advances: u32,
+    /// This queue is why the watchdog fired.
+    pub stalled: bool,
+    /// Oldest first.
+    pub submissions: Vec<Submission>,
+    /// The last of the application's own checkpoints that the driver saw, per stage.
+    pub application_checkpoints: Vec<Checkpoint>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MarkerBackend {
+    AmdBufferMarker,
+    NvCheckpoints,
+    Portable,
+    #[default]
+    None,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    pub stage: Hex,
+    pub marker: Hex,
+}
+
+/// One call of `vkQueueSubmit`, `vkQueueBindSparse` or `vkQueuePresentKHR`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submission {
+    /// Counts up from 1 across all queues of the device.
+    pub serial: u64,
+    pub kind: SubmissionKind,
+    pub state: SubmissionState,
+    pub frame: u64,
+    pub submitted_ms_ago: u64,
+    pub fence: Option<ObjectId>,
+    /// Open queue labels, outermost first.
+    pub queue_labels: Vec<String>,
+    /// Labels that earlier command buffers of this queue left open, outermost first.
+    pub open_labels: Vec<String>,
+    pub batches: Vec<Batch>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SubmissionKind {
+    #[default]
+    Submit,
+    BindSparse,
+    Present,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SubmissionState {
+    /// Not known to have finished.
+    #[default]
+    Pending,
+    /// Reported as finished with markers still unreached, as a driver may after a reset.
+    CutShort,
+    /// This very call returned the loss, so its work may never have reached the GPU.
+    Rejected,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Batch {
+    pub waits: Vec<SemaphoreUse>,
+    pub command_buffers: Vec<CommandBuffer>,
+    pub signals: Vec<SemaphoreUse>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SemaphoreUse {
+    pub semaphore: ObjectId,
+    /// `None` for a binary semaphore.
+    pub value: Option<u64>,
+    /// `VkPipelineStageFlags2`.
+    pub stages: Hex,
+    /// For a wait on a binary semaphore: the signal that it consumes.
+    pub source: Option<SignalSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum SignalSource {
+    /// It has finished if the snapshot does not list it.
+    Submission { serial: u64, batch: u32 },
+    /// `vkAcquireNextImageKHR`; the layer cannot see when the signal comes.
+    Acquire,
+    /// An imported or exported payload.
+    External,
+    /// No signal had been submitted.
+    Nobody,
+}
+
+/// One execution of a command buffer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandBuffer {
+    pub handle: Hex,
+    pub name: Option<String>,
+    /// The application has submitted it again, which it may do only once this execution is over.
+    pub finished: bool,
+    pub commands: Vec<Command>,
+    /// In command order.
+    pub markers: Vec<Marker>,
+    /// Why markers, their states or commands are missing.
+    pub gap: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    /// The index of the command that follows the marker; the number of commands at the end.
+    pub before: u32,
+    /// The marker is written once all earlier work on the queue has finished these stages
+    /// (`VkPipelineStageFlags2`). `None`: top of pipe, written when the front end gets here.
+    pub after_stages: Option<Hex>,
+    /// The layer added a barrier here, so no later command starts before earlier work is over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub serialises: bool,
+    pub state: MarkerState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MarkerState {
+    Reached,
+    NotReached,
+    Unknown,
+}
+
+/// An application thread inside a Vulkan call that waits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BlockedThread {
+    pub id: u64,
+    pub name: Option<String>,
+    pub call: String,
+    pub blocked_ms: u64,
+    /// Fences, semaphores with their values, or swapchains.
+    pub objects: Vec<(ObjectId, Option<u64>)>,
+    /// An index into `Snapshot::queues`, for a call on one queue.
+    pub queue: Option<u32>,
+}

@@ -1,0 +1,1 @@
+//! The layer's settings and its manifest.

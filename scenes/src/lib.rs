@@ -1,0 +1,1 @@
+//! Vulkan programs for the demo, the tests and the benchmarks.

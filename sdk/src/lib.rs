@@ -1,0 +1,1 @@
+//! Callbacks and requests for applications that run under crashtrace.

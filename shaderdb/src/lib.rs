@@ -1,0 +1,1 @@
+//! SPIR-V hashes, store, debug twins and line tables.

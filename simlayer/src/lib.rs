@@ -1,0 +1,1 @@
+//! A test layer that simulates vendor markers, faults and device loss.
