@@ -1,0 +1,19 @@
+//! A device with named objects, command recording and submission.
+
+mod commands;
+mod descriptors;
+mod gpu;
+mod objects;
+mod pipelines;
+mod queue;
+mod resources;
+#[cfg(unix)]
+mod trap;
+
+pub use commands::{Commands, Push};
+pub use gpu::{Gpu, Options};
+pub use pipelines::{Pipeline, Target};
+pub use queue::Submit;
+pub use resources::{Buffer, Image};
+#[cfg(unix)]
+pub use trap::{HostPages, Trap};

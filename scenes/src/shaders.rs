@@ -1,0 +1,50 @@
+//! The SPIR-V of `shaders/`, with line numbers and source text. `shaders/compile` rebuilds it.
+
+macro_rules! shaders {
+    ($($(#[$doc:meta])* $name:ident = $file:literal;)*) => {
+        $($(#[$doc])*
+        pub const $name: &[u8] = include_bytes!(concat!("../shaders/spv/", $file, ".spv"));)*
+
+        #[cfg(test)]
+        const ALL: &[(&str, &[u8])] = &[$(($file, $name)),*];
+    };
+}
+
+shaders! {
+    /// Push: address, value. Workgroup `x` stores the value in word `x`.
+    STORE_COMP = "store.comp";
+    /// Push: address of a word, rounds. Finite arithmetic; 64 invocations a workgroup.
+    BUSY_COMP = "busy.comp";
+    /// As [`BUSY_COMP`], per pixel.
+    BUSY_FRAG = "busy.frag";
+    /// Push: address of a countdown, address of a trap. Each dispatch counts down once, and the
+    /// one that reaches zero stores to the trap.
+    GATE_COMP = "gate.comp";
+    /// As [`GATE_COMP`], once per instance of a draw.
+    GATE_FRAG = "gate.frag";
+    /// One triangle over the whole target.
+    FULLSCREEN_VERT = "fullscreen.vert";
+    FLAT_FRAG = "flat.frag";
+}
+
+#[cfg(test)]
+mod tests {
+    fn assert_holds_source(spirv: &[u8], file: &str) {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders");
+        let source = std::fs::read_to_string(folder.join(file)).unwrap();
+        assert!(
+            spirv.windows(source.len()).any(|w| w == source.as_bytes()),
+            "{file} has changed: run scenes/shaders/compile"
+        );
+        for included in source.lines().filter_map(|l| l.strip_prefix("#include ")) {
+            assert_holds_source(spirv, included.trim_matches('"'));
+        }
+    }
+
+    #[test]
+    fn spirv_was_compiled_from_the_present_sources() {
+        for (file, spirv) in super::ALL {
+            assert_holds_source(spirv, file);
+        }
+    }
+}
