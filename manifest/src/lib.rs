@@ -1,1 +1,29 @@
 //! The layer's settings and its manifest.
+#![forbid(unsafe_code)]
+
+mod choices;
+mod json;
+mod page;
+mod settings;
+mod sources;
+mod table;
+
+pub use choices::{DebugInfo, Embed, Log, MarkerBackend, Markers, Signals};
+pub use json::manifest_json;
+pub use page::settings_page;
+pub use settings::Settings;
+pub use table::{SETTINGS, Setting};
+
+pub const LAYER_NAME: &str = "VK_LAYER_crashtrace";
+
+/// Names a file to which the layer appends the path of each dump and a newline.
+pub const DUMP_LIST_VARIABLE: &str = "CRASHTRACE_DUMP_LIST";
+
+const ENABLE_VARIABLE: &str = "CRASHTRACE_ENABLE";
+const DISABLE_VARIABLE: &str = "CRASHTRACE_DISABLE";
+
+/// Whether `CRASHTRACE_DISABLE` is set. Any value counts, as it does for the loader, so that the
+/// variable means the same however the layer came to be loaded.
+pub fn disabled_by_environment() -> bool {
+    std::env::var_os(DISABLE_VARIABLE).is_some()
+}

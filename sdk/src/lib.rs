@@ -1,1 +1,3 @@
 //! Callbacks and requests for applications that run under crashtrace.
+
+pub mod abi;

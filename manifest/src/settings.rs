@@ -1,0 +1,218 @@
+//! The settings in force, and the order of precedence.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::sources::{SettingsFile, absolute_variable, home};
+use crate::table::variable_of;
+use crate::{DebugInfo, Embed, Log, MarkerBackend, Markers, SETTINGS, Signals};
+
+/// Reserved for shader instrumentation, which the layer does not do.
+const GUARD_KEYS: [&str; 2] = ["guard", "guard_loop_limit"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    pub output_dir: PathBuf,
+    pub markers: Markers,
+    pub marker_backend: MarkerBackend,
+    /// 0 is off.
+    pub watchdog_ms: u64,
+    pub signals: Signals,
+    pub shader_db: Vec<PathBuf>,
+    pub embed: Embed,
+    pub debug_info: DebugInfo,
+    pub log: Log,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            output_dir: state_folder()
+                .map_or_else(std::env::temp_dir, |dir| dir.join("crashtrace")),
+            markers: Markers::default(),
+            marker_backend: MarkerBackend::default(),
+            watchdog_ms: 10_000,
+            signals: Signals::default(),
+            shader_db: Vec::new(),
+            embed: Embed::default(),
+            debug_info: DebugInfo::default(),
+            log: Log::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Reads the environment, then `vk_layer_settings.txt`, then `api`: the keys and values of
+    /// `VK_EXT_layer_settings`, with booleans as `true` and `false` and lists joined by commas.
+    /// Also returns warnings of one line each.
+    pub fn load(api: &[(String, String)]) -> (Self, Vec<String>) {
+        let (file, mut warnings) = SettingsFile::find();
+        let (settings, more) = Self::resolve(&|name| std::env::var_os(name), &file, api);
+        warnings.extend(more);
+        (settings, warnings)
+    }
+
+    fn resolve(
+        environment: &dyn Fn(&str) -> Option<OsString>,
+        file: &SettingsFile,
+        api: &[(String, String)],
+    ) -> (Self, Vec<String>) {
+        // An empty value counts as none: Vulkan Configurator writes one for an unset folder.
+        let look_up = |key: &str| {
+            let variable = variable_of(key);
+            let from_api = api.iter().find(|(name, _)| name == key);
+            [
+                (environment(&variable), variable.as_str()),
+                (file.get(key).map(Into::into), "vk_layer_settings.txt"),
+                (
+                    from_api.map(|pair| (&pair.1).into()),
+                    "VK_EXT_layer_settings",
+                ),
+            ]
+            .into_iter()
+            .find_map(|(value, source)| Some((value.filter(|v| !v.is_empty())?, source.to_owned())))
+        };
+
+        let mut settings = Self::default();
+        let mut warnings = Vec::new();
+        for setting in SETTINGS {
+            if let Some((value, source)) = look_up(setting.key)
+                && setting.apply(&mut settings, &value).is_none()
+            {
+                warnings.push(format!(
+                    "bad value {value:?} for {} (from {source}): expected {}; using {}",
+                    setting.key,
+                    setting.accepts(),
+                    setting.default_text(),
+                ));
+            }
+        }
+
+        let guard = GUARD_KEYS
+            .iter()
+            .find_map(|key| Some((key, look_up(key)?.0)));
+        if let Some((key, value)) = guard.filter(|(_, value)| !value.eq_ignore_ascii_case("off")) {
+            warnings.push(format!(
+                "{key}={value:?} has no effect: this release does not instrument shaders, so guard is off"
+            ));
+        }
+
+        let known = |key: &str| GUARD_KEYS.contains(&key) || SETTINGS.iter().any(|s| s.key == key);
+        for key in file.keys().filter(|key| !known(key)) {
+            warnings.push(format!("unknown setting {key:?} in vk_layer_settings.txt"));
+        }
+        (settings, warnings)
+    }
+}
+
+fn state_folder() -> Option<PathBuf> {
+    if cfg!(windows) {
+        return absolute_variable("LOCALAPPDATA");
+    }
+    absolute_variable("XDG_STATE_HOME").or_else(|| Some(home()?.join(".local/state")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Pairs<'a> = &'a [(&'a str, &'a str)];
+
+    fn resolve(environment: Pairs, file: &str, api: Pairs) -> (Settings, Vec<String>) {
+        let variable = |name: &str| {
+            let found = environment.iter().find(|pair| pair.0 == name);
+            found.map(|pair| pair.1.into())
+        };
+        let api: Vec<_> = api.iter().map(|&(k, v)| (k.into(), v.into())).collect();
+        Settings::resolve(&variable, &SettingsFile::parse(file), &api)
+    }
+
+    #[test]
+    fn the_defaults_are_those_documented() {
+        let defaults: Vec<_> = SETTINGS.iter().map(|s| s.default_text()).collect();
+        let expected = [
+            "", "auto", "auto", "10000", "auto", "", "full", "deferred", "warn",
+        ];
+        assert_eq!(defaults, expected);
+        assert_eq!(resolve(&[], "", &[]), (Settings::default(), vec![]));
+    }
+
+    #[test]
+    fn environment_beats_file_beats_api() {
+        let (settings, warnings) = resolve(
+            &[("CRASHTRACE_MARKERS", "Sync"), ("CRASHTRACE_EMBED", "")],
+            "crashtrace.markers = exact\ncrashtrace.embed = none",
+            &[
+                ("markers", "off"),
+                ("embed", "stripped"),
+                ("watchdog_ms", "5"),
+                ("watchdog_ms", "6"),
+                ("signals", "false"),
+                ("unheard_of", "1"),
+            ],
+        );
+        assert_eq!(warnings, [""; 0]);
+        assert_eq!(settings.markers, Markers::Sync);
+        assert_eq!(settings.embed, Embed::None);
+        assert_eq!(settings.watchdog_ms, 5);
+        assert_eq!(settings.signals, Signals::Off);
+    }
+
+    #[test]
+    fn a_bad_value_is_one_line_and_the_default_holds() {
+        let (settings, warnings) = resolve(
+            &[("CRASHTRACE_MARKERS", "fa\nst")],
+            "crashtrace.markers = sync\ncrashtrace.watchdog_ms = -1",
+            &[],
+        );
+        assert_eq!(settings, Settings::default());
+        assert_eq!(
+            warnings,
+            [
+                r#"bad value "fa\nst" for markers (from CRASHTRACE_MARKERS): expected auto, exact, sync, off; using auto"#,
+                r#"bad value "-1" for watchdog_ms (from vk_layer_settings.txt): expected a whole number of milliseconds; using 10000"#,
+            ]
+        );
+    }
+
+    #[test]
+    fn the_file_may_come_from_windows_and_name_other_layers() {
+        let text = "\u{feff}crashtrace.log = info # why\r\n# crashtrace.embed = none\r\n\
+                    khronos_validation.log = x\r\nnonsense\r\ncrashtrace.marker = sync\r\n";
+        let (settings, warnings) = resolve(&[], text, &[]);
+        assert_eq!((settings.log, settings.embed), (Log::Info, Embed::Full));
+        assert_eq!(
+            warnings,
+            [r#"unknown setting "marker" in vk_layer_settings.txt"#]
+        );
+    }
+
+    #[test]
+    fn only_a_request_for_guards_is_answered() {
+        let limit = ("CRASHTRACE_GUARD_LOOP_LIMIT", "9");
+        assert!(
+            resolve(&[("CRASHTRACE_GUARD", "off"), limit], "", &[])
+                .1
+                .is_empty()
+        );
+        let (_, warnings) = resolve(&[("CRASHTRACE_GUARD", "all"), limit], "", &[]);
+        assert_eq!(warnings.len(), 1);
+        assert!(warnings[0].contains("does not instrument"));
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn folders_are_split_and_made_absolute() {
+        let folders = |list| {
+            resolve(&[("CRASHTRACE_SHADER_DB", list)], "", &[])
+                .0
+                .shader_db
+        };
+        let relative = std::env::current_dir().unwrap().join("c");
+        assert_eq!(folders("/a, /b:c,"), ["/a".into(), "/b".into(), relative]);
+
+        let odd = tempfile::Builder::new().prefix("a,b:c").tempdir().unwrap();
+        assert_eq!(folders(odd.path().to_str().unwrap()), [odd.path()]);
+    }
+}

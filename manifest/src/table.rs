@@ -1,0 +1,188 @@
+//! The one table of settings. The parser, the manifest, the docs page and the flags of
+//! `crashtrace run` are all made from it.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use crate::choices::Choice;
+use crate::{DebugInfo, Embed, Log, MarkerBackend, Markers, Settings, Signals};
+
+/// One row of the table.
+pub struct Setting {
+    pub(crate) key: &'static str,
+    pub(crate) label: &'static str,
+    pub(crate) summary: &'static str,
+    pub(crate) kind: Kind,
+}
+
+pub(crate) enum Kind {
+    Word {
+        choices: &'static [Choice],
+        get: fn(&Settings) -> String,
+        set: fn(&mut Settings, &str) -> Option<()>,
+    },
+    Milliseconds(fn(&mut Settings) -> &mut u64),
+    Folder(fn(&mut Settings) -> &mut PathBuf),
+    Folders(fn(&mut Settings) -> &mut Vec<PathBuf>),
+}
+
+macro_rules! word {
+    ($field:ident: $type:ident) => {
+        Kind::Word {
+            choices: $type::CHOICES,
+            get: |settings| settings.$field.to_string(),
+            set: |settings, word| $type::from_word(word).map(|value| settings.$field = value),
+        }
+    };
+}
+
+pub static SETTINGS: &[Setting] = &[
+    Setting {
+        key: "output_dir",
+        label: "Output folder",
+        summary: "Where dumps go",
+        kind: Kind::Folder(|settings| &mut settings.output_dir),
+    },
+    Setting {
+        key: "markers",
+        label: "Markers",
+        summary: "How closely the GPU's progress is marked",
+        kind: word!(markers: Markers),
+    },
+    Setting {
+        key: "marker_backend",
+        label: "Marker back end",
+        summary: "Forces one kind of marker, where the device has it",
+        kind: word!(marker_backend: MarkerBackend),
+    },
+    Setting {
+        key: "watchdog_ms",
+        label: "Watchdog",
+        summary: "Dump when submitted work shows no progress for this long; the application goes on. 0 is off",
+        kind: Kind::Milliseconds(|settings| &mut settings.watchdog_ms),
+    },
+    Setting {
+        key: "signals",
+        label: "Signals",
+        summary: "Dump on a fatal signal, then pass it on",
+        kind: word!(signals: Signals),
+    },
+    Setting {
+        key: "shader_db",
+        label: "Shader databases",
+        summary: "Databases, or plain folders of .spv files, in which to look for debug builds",
+        kind: Kind::Folders(|settings| &mut settings.shader_db),
+    },
+    Setting {
+        key: "embed",
+        label: "Embedded shaders",
+        summary: "What a dump holds of the shaders in flight",
+        kind: word!(embed: Embed),
+    },
+    Setting {
+        key: "debug_info",
+        label: "Debug-info callbacks",
+        summary: "When the SDK's shader debug-info callback fires",
+        kind: word!(debug_info: DebugInfo),
+    },
+    Setting {
+        key: "log",
+        label: "Log",
+        summary: "What the layer prints on standard error",
+        kind: word!(log: Log),
+    },
+];
+
+pub(crate) fn variable_of(key: &str) -> String {
+    format!("CRASHTRACE_{}", key.to_ascii_uppercase())
+}
+
+impl Setting {
+    pub fn key(&self) -> &'static str {
+        self.key
+    }
+
+    pub fn summary(&self) -> &'static str {
+        self.summary
+    }
+
+    /// The name of its environment variable.
+    pub fn variable(&self) -> String {
+        variable_of(self.key)
+    }
+
+    /// What it accepts, in words.
+    pub fn accepts(&self) -> String {
+        match self.kind {
+            Kind::Word { choices, .. } => {
+                let words: Vec<_> = choices.iter().map(|choice| choice.word).collect();
+                words.join(", ")
+            }
+            Kind::Milliseconds(_) => "a whole number of milliseconds".into(),
+            Kind::Folder(_) => "a folder".into(),
+            Kind::Folders(_) => "a list of folders".into(),
+        }
+    }
+
+    pub fn is_valid(&self, value: &OsStr) -> bool {
+        self.apply(&mut Settings::default(), value).is_some()
+    }
+
+    /// As the user would spell it. Empty for folders, whose defaults depend on the machine.
+    pub(crate) fn default_text(&self) -> String {
+        let mut defaults = Settings::default();
+        match self.kind {
+            Kind::Word { get, .. } => get(&defaults),
+            Kind::Milliseconds(field) => field(&mut defaults).to_string(),
+            Kind::Folder(_) | Kind::Folders(_) => String::new(),
+        }
+    }
+
+    /// `None`, with `settings` unchanged, for a bad value.
+    pub(crate) fn apply(&self, settings: &mut Settings, value: &OsStr) -> Option<()> {
+        match self.kind {
+            Kind::Word { set, .. } => {
+                let word = value.to_str()?.trim().to_ascii_lowercase();
+                // VK_EXT_layer_settings has booleans, and they are natural for on and off.
+                let word = match word.as_str() {
+                    "true" => "on",
+                    "false" => "off",
+                    other => other,
+                };
+                set(settings, word)?;
+            }
+            Kind::Milliseconds(field) => *field(settings) = value.to_str()?.trim().parse().ok()?,
+            Kind::Folder(field) => *field(settings) = folder(value.into()),
+            Kind::Folders(field) => *field(settings) = folders(value),
+        }
+        Some(())
+    }
+}
+
+/// Made absolute now, because the application may change its working folder before it crashes.
+fn folder(path: PathBuf) -> PathBuf {
+    let path = match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path,
+    };
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+/// Splits at commas and as `PATH` is split, except where that would cut a folder that exists.
+fn folders(list: &OsStr) -> Vec<PathBuf> {
+    let whole = folder(list.into());
+    if whole.is_dir() {
+        return vec![whole];
+    }
+    let mut found = Vec::new();
+    for part in std::env::split_paths(list) {
+        match part.to_str() {
+            Some(text) if !part.is_dir() => {
+                let names = text.split(',').map(str::trim);
+                found.extend(names.filter(|name| !name.is_empty()).map(PathBuf::from));
+            }
+            _ => found.push(part),
+        }
+    }
+    found.into_iter().map(folder).collect()
+}
