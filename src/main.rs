@@ -1,1 +1,54 @@
-fn main() {}
+//! The `crashtrace` program.
+
+mod launch;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program under the layer, and print the report of any dump
+    Run(run::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+    };
+    result.unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough: that is no failure.
+        if error.chain().any(is_broken_pipe) {
+            return ExitCode::SUCCESS;
+        }
+        print_error(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn is_broken_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {
+    let io = cause.downcast_ref::<std::io::Error>();
+    io.is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+/// One line, whatever text the error quotes.
+fn print_error(error: &anyhow::Error) {
+    use std::io::Write;
+    let mut line = String::new();
+    for character in format!("{error:#}").chars() {
+        match character {
+            '\\' | '"' | '\'' => line.push(character),
+            _ => line.extend(character.escape_debug()),
+        }
+    }
+    // With standard error closed there is nowhere left to complain.
+    let _ = writeln!(std::io::stderr(), "crashtrace: {line}");
+}

@@ -1,0 +1,78 @@
+//! Runs a command under the layers that this program carries.
+
+mod unpack;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use crashtrace_manifest::LAYER_NAME;
+
+const SIMULATOR_NAME: &str = "VK_LAYER_crashtrace_sim";
+
+/// How the loader separates the entries of its lists, except those of its filters.
+const SEPARATOR: &str = if cfg!(windows) { ";" } else { ":" };
+
+/// What goes below crashtrace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Below {
+    Nothing,
+    /// The test layer, which simulates vendor markers, faults and losses.
+    #[allow(dead_code)]
+    Simulator,
+}
+
+/// Unpacks the layers and turns them on for `command`, above the layers that the user has named.
+/// Variables already set on `command` count as the user's. Returns crashtrace's folder.
+pub fn enable_layers(command: &mut Command, below: Below) -> Result<PathBuf> {
+    let mut names = vec![LAYER_NAME];
+    let crashtrace = unpack::CRASHTRACE.unpack()?;
+    let mut folders = vec![crashtrace.clone()];
+    if below == Below::Simulator {
+        names.push(SIMULATOR_NAME);
+        folders.push(unpack::SIMULATOR.unpack()?);
+    }
+
+    // New loaders order layers as they are named and old ones as they are found, so ours go first
+    // in both lists. VK_LAYER_PATH, when set, cancels VK_ADD_LAYER_PATH, and a script between us
+    // and the application may yet set or unset it.
+    let folders = std::env::join_paths(folders)?;
+    prepend(command, "VK_ADD_LAYER_PATH", folders.clone(), SEPARATOR);
+    if value_for(command, "VK_LAYER_PATH").is_some() {
+        prepend(command, "VK_LAYER_PATH", folders, SEPARATOR);
+    }
+    prepend(
+        command,
+        "VK_INSTANCE_LAYERS",
+        names.join(SEPARATOR).into(),
+        SEPARATOR,
+    );
+
+    // A filter such as `~all~` would hide us. This variable overrides it on old and new loaders.
+    if value_for(command, "VK_LOADER_LAYERS_DISABLE").is_some() {
+        prepend(
+            command,
+            "VK_LOADER_LAYERS_ENABLE",
+            names.join(",").into(),
+            ",",
+        );
+    }
+    Ok(crashtrace)
+}
+
+/// The value that `command` would see.
+pub fn value_for(command: &Command, name: &str) -> Option<OsString> {
+    match command.get_envs().find(|(key, _)| *key == name) {
+        Some((_, value)) => value.map(Into::into),
+        None => std::env::var_os(name),
+    }
+}
+
+fn prepend(command: &mut Command, name: &str, mut list: OsString, separator: &str) {
+    if let Some(theirs) = value_for(command, name).filter(|value| !value.is_empty()) {
+        list.push(separator);
+        list.push(theirs);
+    }
+    command.env(name, list);
+}

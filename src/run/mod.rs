@@ -1,0 +1,106 @@
+//! `crashtrace run`.
+
+mod flags;
+mod wait;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, Result};
+use crashtrace_manifest::DUMP_LIST_VARIABLE;
+
+use crate::launch::{self, Below};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    settings: flags::SettingFlags,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (program, arguments) = args.command.split_first().context("no program to run")?;
+    let mut command = Command::new(program);
+    command.args(arguments).envs(args.settings.variables()?);
+    if crashtrace_manifest::disabled_by_environment() {
+        crate::print_error(&anyhow::anyhow!(
+            "CRASHTRACE_DISABLE is set, so the layer stays off"
+        ));
+    }
+    let finished = supervise(command, Below::Nothing)?;
+    for dump in &finished.dumps {
+        println!("{}", dump.display());
+    }
+    // Dying of the program's signal would lose what is still buffered.
+    let _ = std::io::stdout().flush();
+    Ok(wait::end_like(finished.status))
+}
+
+pub struct Finished {
+    pub status: ExitStatus,
+    /// Those that the program and its children wrote, oldest first.
+    pub dumps: Vec<PathBuf>,
+}
+
+/// Runs `command` under the layer until it ends, outliving a Ctrl-C that ends it.
+pub fn supervise(mut command: Command, below: Below) -> Result<Finished> {
+    let layer_folder = launch::enable_layers(&mut command, below)?;
+    // In a folder of its own, so that a child that outlives us cannot create the list again.
+    let folder = tempfile::tempdir()
+        .or_else(|_| tempfile::tempdir_in(layer_folder))
+        .context("cannot create a temporary folder")?;
+    let list = std::path::absolute(folder.path().join("dumps"))?;
+    std::fs::write(&list, "").with_context(|| format!("cannot create {}", list.display()))?;
+    let outer_list = launch::value_for(&command, DUMP_LIST_VARIABLE);
+
+    let child = command.env(DUMP_LIST_VARIABLE, &list).spawn();
+    let child = child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let status = wait::wait_for(child).context("cannot wait for the program")?;
+
+    // The program's status must survive whatever became of the lists.
+    let listed = std::fs::read(&list).unwrap_or_default();
+    if let Some(outer) = outer_list.filter(|_| !listed.is_empty()) {
+        let file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(outer);
+        let _ = file.and_then(|mut file| file.write_all(&listed));
+    }
+    Ok(Finished {
+        status,
+        dumps: existing_dumps(&listed),
+    })
+}
+
+/// The layer may list a dump twice, or withdraw it again.
+fn existing_dumps(list: &[u8]) -> Vec<PathBuf> {
+    let mut dumps = Vec::new();
+    let mut entry = Vec::new();
+    for line in list.split_inclusive(|&byte| byte == b'\n') {
+        // A folder's name may hold a newline, so an entry ends only after a dump's extension.
+        entry.extend_from_slice(line);
+        if entry.ends_with(b".ctdump\n") {
+            let path = path_from(&entry[..entry.len() - 1]);
+            if path.is_file() && !dumps.contains(&path) {
+                dumps.push(path);
+            }
+            entry.clear();
+        }
+    }
+    dumps
+}
+
+#[cfg(unix)]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    use std::os::unix::ffi::OsStrExt;
+    Path::new(std::ffi::OsStr::from_bytes(bytes)).into()
+}
+
+#[cfg(not(unix))]
+fn path_from(bytes: &[u8]) -> PathBuf {
+    Path::new(&*String::from_utf8_lossy(bytes)).into()
+}
