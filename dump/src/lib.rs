@@ -1,12 +1,19 @@
 //! The snapshot's types, and the `.ctdump` file.
 #![forbid(unsafe_code)]
 
+mod archive;
+mod error;
+mod folder;
 mod hex;
+mod name;
 mod snapshot;
 
 use std::collections::BTreeMap;
 
+pub use error::{ReadError, WriteError};
+pub use folder::{MAX_DUMPS_PER_FOLDER, Saved, dumps_in};
 pub use hex::{Hex, HexBytes};
+pub use name::{safe_file_name, utc_time};
 pub use snapshot::*;
 
 /// Everything that one `.ctdump` file holds.

@@ -1,0 +1,130 @@
+//! File names: `<application>-<UTC time>-<pid>[-n].ctdump`, and safe names for foreign text.
+
+use crate::Snapshot;
+
+pub(crate) const EXTENSION: &str = "ctdump";
+const MAX_NAME_BYTES: usize = 100;
+/// 9999-12-31, so that the year always has four digits.
+const LAST_SECOND: u64 = 253_402_300_799;
+
+/// `text` as one path component that is harmless on every system and in a shell.
+pub fn safe_file_name(text: &str) -> String {
+    let mut name = String::new();
+    for character in text.chars() {
+        if name.len() >= MAX_NAME_BYTES {
+            break;
+        }
+        let kept = character.is_alphanumeric() || matches!(character, '.' | '-');
+        name.push(if kept { character } else { '_' });
+    }
+    let name = name.trim_start_matches(['.', '-']).trim_end_matches('.');
+    if name.is_empty() {
+        "unnamed".to_owned()
+    } else if is_windows_device(name) {
+        format!("_{name}")
+    } else {
+        name.to_owned()
+    }
+}
+
+fn is_windows_device(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).to_ascii_uppercase();
+    let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+    matches!(stem.as_str(), "CON" | "PRN" | "AUX" | "NUL")
+        || port.is_some_and(|digit| digit.len() == 1 && is_number(digit))
+}
+
+/// Seconds since 1970 in the form `2026-12-25T12:00:00Z`.
+pub fn utc_time(unix_time: u64) -> String {
+    let time = unix_time.min(LAST_SECOND);
+    // Howard Hinnant's civil_from_days, whose years begin in March.
+    let days = time / 86_400 + 719_468;
+    let (era, day_of_era) = (days / 146_097, days % 146_097);
+    let year_of_era =
+        (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
+    let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
+    let shifted_month = (5 * day_of_year + 2) / 153;
+    let day = day_of_year - (153 * shifted_month + 2) / 5 + 1;
+    let month = (shifted_month + 2) % 12 + 1;
+    let year = era * 400 + year_of_era + u64::from(month <= 2);
+    let (hour, minute, second) = (time / 3600 % 24, time / 60 % 60, time % 60);
+    format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z")
+}
+
+/// The name to try at `attempt`, which counts from 1.
+pub(crate) fn dump_name(snapshot: &Snapshot, attempt: u32) -> String {
+    let application = safe_file_name(&snapshot.application.name);
+    let time = utc_time(snapshot.unix_time).replace(['-', ':'], "");
+    let pid = snapshot.application.pid;
+    match attempt {
+        1 => format!("{application}-{time}-{pid}.{EXTENSION}"),
+        _ => format!("{application}-{time}-{pid}-{attempt}.{EXTENSION}"),
+    }
+}
+
+/// The time and the attempt in a name that `dump_name` could have made.
+pub(crate) fn parse_dump_name(name: &str) -> Option<(&str, u32)> {
+    let stem = name.strip_suffix(EXTENSION)?.strip_suffix('.')?;
+    let (rest, last) = stem.rsplit_once('-').filter(|(_, last)| is_number(last))?;
+    let (rest, middle) = rest.rsplit_once('-')?;
+    if is_time(middle) {
+        return Some((middle, 1));
+    }
+    let (_, time) = rest.rsplit_once('-')?;
+    (is_number(middle) && is_time(time)).then_some((time, last.parse().ok()?))
+}
+
+fn is_time(text: &str) -> bool {
+    let parts = text.strip_suffix('Z').and_then(|text| text.split_once('T'));
+    parts.is_some_and(|(day, time)| {
+        day.len() == 8 && time.len() == 6 && is_number(day) && is_number(time)
+    })
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_utc() {
+        assert_eq!(utc_time(0), "1970-01-01T00:00:00Z");
+        assert_eq!(utc_time(1_709_251_199), "2024-02-29T23:59:59Z");
+        assert_eq!(utc_time(4_107_542_400), "2100-03-01T00:00:00Z");
+        assert_eq!(utc_time(u64::MAX), "9999-12-31T23:59:59Z");
+    }
+
+    #[test]
+    fn foreign_text_becomes_one_harmless_component() {
+        for (text, safe) in [
+            ("game.log", "game.log"),
+            ("../../etc/passwd", "_.._etc_passwd"),
+            ("C:\\a b\n$(x)", "C__a_b___x_"),
+            ("..", "unnamed"),
+            ("", "unnamed"),
+            ("-rf", "rf"),
+            ("nul.txt", "_nul.txt"),
+            ("ゲーム", "ゲーム"),
+        ] {
+            assert_eq!(safe_file_name(text), safe);
+            assert_eq!(safe_file_name(safe), safe);
+        }
+        assert!(safe_file_name(&"é".repeat(500)).len() <= MAX_NAME_BYTES + 3);
+    }
+
+    #[test]
+    fn only_names_of_our_own_pattern_parse() {
+        let mut snapshot = Snapshot::default();
+        snapshot.application.name = "my-game-2".into();
+        for attempt in [1, 2, 30] {
+            let name = dump_name(&snapshot, attempt);
+            assert_eq!(parse_dump_name(&name), Some(("19700101T000000Z", attempt)));
+        }
+        for name in ["keep.ctdump", "a-1-2.ctdump", "a-19700101T000000Z-1.zip"] {
+            assert_eq!(parse_dump_name(name), None);
+        }
+    }
+}
