@@ -1,3 +1,46 @@
-//! Callbacks and requests for applications that run under crashtrace.
+//! Callbacks and requests for applications that run under crashtrace. There is nothing to link,
+//! and without the layer every call is a harmless no-op.
+//!
+//! ```no_run
+//! use crashtrace_sdk::{Callbacks, Crashtrace, Description};
+//!
+//! struct Game;
+//!
+//! impl Callbacks for Game {
+//!     fn describe(&self, description: &mut Description) {
+//!         description.add_value("level", "harbour");
+//!     }
+//! }
+//!
+//! # fn start(instance: &ash::Instance, device: &ash::Device) {
+//! let mut crashtrace = Crashtrace::new(instance, device);
+//! crashtrace.set_callbacks(Game);
+//! # }
+//! ```
 
 pub mod abi;
+mod callbacks;
+mod connection;
+mod registry;
+
+pub use callbacks::{Callbacks, Description, ShaderReason, Trigger};
+pub use connection::{Crashtrace, DumpStatus};
+
+use std::ffi::{CStr, CString};
+use std::path::PathBuf;
+
+/// A NUL would cut the text short, so it is replaced.
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
+}
+
+#[cfg(unix)]
+fn path_from(text: &CStr) -> PathBuf {
+    use std::os::unix::ffi::OsStrExt;
+    std::ffi::OsStr::from_bytes(text.to_bytes()).into()
+}
+
+#[cfg(not(unix))]
+fn path_from(text: &CStr) -> PathBuf {
+    text.to_string_lossy().into_owned().into()
+}
