@@ -1,0 +1,257 @@
+//! The parent's side: the child's driver, layers and settings.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{DumpFile, Outcome, entry};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    /// The system's lavapipe, loader and validation layer.
+    System,
+    /// Those of `CRASHTRACE_TEST_TOOLS`, for tests named `vk14_*`.
+    Vk14,
+}
+
+/// The prefix that holds the Vulkan 1.4 toolchain.
+pub fn tools() -> PathBuf {
+    std::env::var_os("CRASHTRACE_TEST_TOOLS")
+        .expect("CRASHTRACE_TEST_TOOLS must name the Vulkan 1.4 toolchain")
+        .into()
+}
+
+impl Driver {
+    fn data(self) -> PathBuf {
+        match self {
+            Self::System => "/usr/share/vulkan".into(),
+            Self::Vk14 => tools().join("share/vulkan"),
+        }
+    }
+
+    fn manifest(self) -> PathBuf {
+        let folder = self.data().join("icd.d");
+        let names = [
+            &format!("lvp_icd.{}.json", std::env::consts::ARCH),
+            "lvp_icd.json",
+        ];
+        (names.iter().map(|name| folder.join(name)))
+            .find(|path| path.exists())
+            .unwrap_or_else(|| panic!("lavapipe is not in {}", folder.display()))
+    }
+}
+
+/// From the application down, the chain is crashtrace, validation, the sim layer, lavapipe.
+#[derive(Clone)]
+pub struct Child {
+    driver: Driver,
+    crashtrace: bool,
+    validation: bool,
+    sim: bool,
+    variables: Vec<(String, OsString)>,
+    limit: Duration,
+}
+
+impl Child {
+    /// Under crashtrace alone, on the system's lavapipe.
+    pub fn new() -> Self {
+        Self::on(Driver::System)
+    }
+
+    pub fn on(driver: Driver) -> Self {
+        Self {
+            driver,
+            crashtrace: true,
+            validation: false,
+            sim: false,
+            variables: Vec::new(),
+            limit: Duration::from_secs(120),
+        }
+    }
+
+    /// Leaves crashtrace out of the chain. The loader can still find it by name.
+    pub fn without_crashtrace(mut self) -> Self {
+        self.crashtrace = false;
+        self
+    }
+
+    /// Adds the Khronos layer, with synchronisation validation.
+    pub fn validation(mut self) -> Self {
+        self.validation = true;
+        self
+    }
+
+    /// Adds the sim layer and sets `CRASHTRACE_SIM_<KEY>`.
+    pub fn sim(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        self.sim = true;
+        self.env(&format!("CRASHTRACE_SIM_{}", key.to_uppercase()), value)
+    }
+
+    /// Sets one of crashtrace's settings.
+    pub fn set(self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env(&format!("CRASHTRACE_{}", key.to_uppercase()), value)
+    }
+
+    /// Makes lavapipe lose the device when one wait lasts this long.
+    pub fn lose_after_ms(self, ms: u32) -> Self {
+        self.env("MESA_VK_MAX_TIMEOUT", ms.to_string())
+    }
+
+    /// Overrides whatever the harness would set.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// The test fails if the child lives longer.
+    pub fn limit(mut self, limit: Duration) -> Self {
+        self.limit = limit;
+        self
+    }
+
+    /// Runs `scene` in the child. An error gives status 1, a panic 101.
+    pub fn run(&self, scene: fn() -> Result<()>) -> Outcome {
+        self.run_function(scene as usize, None)
+    }
+
+    /// A closure cannot carry its captures into another process, so this passes it one text.
+    pub fn run_with(&self, argument: &str, scene: fn(&str) -> Result<()>) -> Outcome {
+        self.run_function(scene as usize, Some(argument))
+    }
+
+    fn run_function(&self, function: usize, argument: Option<&str>) -> Outcome {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.envs(entry::variables(function, argument));
+        self.run_command(command)
+    }
+
+    /// Runs any program in the same environment. Variables set on `command` win.
+    pub fn run_command(&self, mut command: Command) -> Outcome {
+        let folder = tempfile::tempdir().unwrap();
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| folder.path().join(name));
+        self.configure(&mut command, folder.path());
+        command
+            .stdin(Stdio::null())
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap())
+            .process_group(0);
+        // SAFETY: `setrlimit` is async-signal-safe. Scenes crash on purpose: keep no core files.
+        unsafe {
+            command.pre_exec(|| {
+                libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed());
+                Ok(())
+            })
+        };
+        let mut child = (command.spawn()).unwrap_or_else(|e| panic!("{command:?}: {e}"));
+        let start = Instant::now();
+        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();
+        let status = loop {
+            if let Some(status) = child.try_wait().unwrap() {
+                break status;
+            }
+            if start.elapsed() > self.limit {
+                // SAFETY: the group is the one made above, and its leader has not been reaped.
+                unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
+                child.wait().unwrap();
+                panic!("the child hung\n{}\n{}", read(&stdout), read(&stderr));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        };
+        Outcome {
+            status,
+            stdout: read(&stdout),
+            stderr: read(&stderr),
+            dumps: DumpFile::all_in(&folder.path().join("dumps")),
+            folder,
+        }
+    }
+
+    fn configure(&self, command: &mut Command, folder: &Path) {
+        let own: Vec<_> = (command.get_envs())
+            .map(|(name, value)| (name.to_owned(), value.map(OsStr::to_owned)))
+            .collect();
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            let ours = ["VK_", "MESA_", "CRASHTRACE_"]
+                .iter()
+                .any(|p| text.starts_with(p));
+            if ours && !text.starts_with("CRASHTRACE_TEST_") {
+                command.env_remove(name);
+            }
+        }
+        command
+            .env("VK_DRIVER_FILES", self.driver.manifest())
+            .env("NODEVICE_SELECT", "1")
+            .env("MESA_SHADER_CACHE_DISABLE", "true")
+            .env("CRASHTRACE_OUTPUT_DIR", folder.join("dumps"));
+        for name in [
+            "XDG_DATA_HOME",
+            "XDG_CONFIG_HOME",
+            "XDG_STATE_HOME",
+            "XDG_CACHE_HOME",
+        ] {
+            command.env(name, folder.join("home"));
+        }
+        command.env("XDG_RUNTIME_DIR", folder);
+        if self.driver == Driver::Vk14 {
+            command.env("LD_LIBRARY_PATH", tools().join("lib"));
+        }
+        self.configure_layers(command, folder);
+        command.envs(self.variables.iter().cloned());
+        for (name, value) in own {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+    }
+
+    /// Old loaders order the layers as they find them, so each gets a folder of its own.
+    fn configure_layers(&self, command: &mut Command, folder: &Path) {
+        let carried = Path::new(env!("CRASHTRACE_LAYER_DIR"));
+        let system = self.driver.data().join("explicit_layer.d");
+        let mut layers = vec![(carried.join("VkLayer_crashtrace.json"), self.crashtrace)];
+        if self.validation {
+            layers.push((system.join("VkLayer_khronos_validation.json"), true));
+            match self.driver {
+                Driver::System => command.env(
+                    "VK_LAYER_ENABLES",
+                    "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+                ),
+                Driver::Vk14 => command.env("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true"),
+            };
+        }
+        if self.sim {
+            layers.push((carried.join("VkLayer_crashtrace_sim.json"), true));
+        }
+        let (mut folders, mut names) = (Vec::new(), Vec::new());
+        for (index, (manifest, enabled)) in layers.iter().enumerate() {
+            folders.push(folder.join(format!("layer-{index}")));
+            let name = copy_manifest(manifest, &folders[index]);
+            names.extend(enabled.then_some(name));
+        }
+        command.env("VK_LAYER_PATH", std::env::join_paths(folders).unwrap());
+        if !names.is_empty() {
+            command.env("VK_INSTANCE_LAYERS", names.join(":"));
+        }
+    }
+}
+
+/// Returns the layer's name.
+fn copy_manifest(path: &Path, folder: &Path) -> String {
+    let text = fs::read(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let mut manifest: Value = serde_json::from_slice(&text).unwrap();
+    let library = path.with_file_name(manifest["layer"]["library_path"].as_str().unwrap());
+    if library.exists() {
+        manifest["layer"]["library_path"] = library.to_str().into();
+    }
+    fs::create_dir(folder).unwrap();
+    fs::write(folder.join("layer.json"), manifest.to_string()).unwrap();
+    manifest["layer"]["name"].as_str().unwrap().to_owned()
+}

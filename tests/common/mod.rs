@@ -1,0 +1,18 @@
+//! Runs Vulkan code in a child process under the real loader, and collects what it left behind.
+//!
+//! ```ignore
+//! let outcome = Child::new().set("markers", "exact").validation().run(|| {
+//!     let gpu = Gpu::cpu()?;
+//!     Ok(())
+//! });
+//! outcome.assert_clean();
+//! ```
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
+
+mod child;
+mod entry;
+mod outcome;
+
+pub use child::{Child, Driver, tools};
+pub use entry::{dumps_so_far, exit_now, output_dir, wait_for_dumps};
+pub use outcome::{DumpFile, Outcome};
