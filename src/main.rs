@@ -1,7 +1,10 @@
 //! The `crashtrace` program.
 
+mod decompile;
+mod extract;
 mod launch;
 mod run;
+mod shaders;
 
 use std::process::ExitCode;
 
@@ -18,11 +21,20 @@ struct Cli {
 enum Command {
     /// Run a program under the layer, and print the report of any dump
     Run(run::Args),
+    /// Write the shaders, attachments and vendor data of a dump to a folder
+    Extract(extract::Args),
+    /// Keep debug builds of shaders in a database; hash and strip SPIR-V
+    Shaders(shaders::Args),
+    #[command(hide = true)]
+    Decompile(decompile::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Extract(args) => extract::run(args),
+        Command::Shaders(args) => shaders::run(args),
+        Command::Decompile(args) => decompile::run(args),
     };
     result.unwrap_or_else(|error| {
         // A reader such as `head` has seen enough: that is no failure.

@@ -77,6 +77,8 @@ pub struct EntryPoint {
     pub name: String,
     /// Such as `compute` or `closest_hit`; `other` for a stage that this release does not know.
     pub stage: &'static str,
+    /// The stage as SPIR-V numbers it.
+    pub execution_model: u32,
     /// Index among the module's functions.
     pub(crate) function: usize,
 }
@@ -135,6 +137,7 @@ impl Module {
             Some(EntryPoint {
                 name: instruction.string_at(2),
                 stage: stage_name(instruction.arg(0)),
+                execution_model: instruction.arg(0),
                 function: self.function_index(instruction.arg(1))?,
             })
         };
