@@ -25,6 +25,18 @@ shaders! {
     /// One triangle over the whole target.
     FULLSCREEN_VERT = "fullscreen.vert";
     FLAT_FRAG = "flat.frag";
+    /// Samples binding 0.
+    TERRAIN_FRAG = "terrain.frag";
+    /// Push: address, substeps. Sets the first word, then counts the substeps down.
+    CLOTH_COMP = "cloth.comp";
+    /// Push: address, bounces. Sets the first word, then does finite work.
+    BAKE_COMP = "bake.comp";
+    /// Push: addresses of the emitter and of the particles. Reads the one, writes the other.
+    PARTICLES_COMP = "particles.comp";
+    /// Push: address of 16 bytes per instance.
+    GRASS_VERT = "grass.vert";
+    /// Push: addresses of the material indices and of the materials.
+    SHADE_COMP = "shade.comp";
 }
 
 #[cfg(test)]

@@ -184,6 +184,11 @@ impl Commands<'_> {
         record!(self.cmd_fill_buffer(buffer.handle, 0, vk::WHOLE_SIZE, word))
     }
 
+    pub fn update(&self, buffer: &Buffer, words: &[u32]) -> &Self {
+        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
+        record!(self.cmd_update_buffer(buffer.handle, 0, &bytes))
+    }
+
     pub fn copy(&self, from: &Buffer, to: &Buffer, regions: &[vk::BufferCopy]) -> &Self {
         record!(self.cmd_copy_buffer(from.handle, to.handle, regions))
     }

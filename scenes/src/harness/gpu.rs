@@ -37,6 +37,25 @@ impl Default for Options<'_> {
     }
 }
 
+/// The error of [`Gpu::new`] where there is no device of the wanted kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoDevice {
+    real_gpu: bool,
+}
+
+impl std::fmt::Display for NoDevice {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(match self.real_gpu {
+            true => "no Vulkan 1.3 device was found",
+            false => {
+                "no Vulkan 1.3 CPU driver was found: install lavapipe (Debian: mesa-vulkan-drivers)"
+            }
+        })
+    }
+}
+
+impl std::error::Error for NoDevice {}
+
 /// A Vulkan 1.3 device with buffer addresses, timeline semaphores, synchronization2 and dynamic
 /// rendering. Dropping it waits for the device and destroys what its methods made.
 pub struct Gpu {
@@ -146,7 +165,13 @@ fn create_instance(entry: &ash::Entry, options: &Options) -> Result<ash::Instanc
         .enabled_extension_names(&extensions);
     info.p_next = options.instance_next;
     // SAFETY: everything that the info points to outlives the call.
-    unsafe { entry.create_instance(&info, None) }.context("cannot create a Vulkan instance")
+    match unsafe { entry.create_instance(&info, None) } {
+        Err(vk::Result::ERROR_INCOMPATIBLE_DRIVER) => Err(NoDevice {
+            real_gpu: options.real_gpu,
+        }
+        .into()),
+        other => other.context("cannot create a Vulkan instance"),
+    }
 }
 
 fn choose_device(
@@ -157,11 +182,10 @@ fn choose_device(
     let devices = unsafe { instance.enumerate_physical_devices() }.unwrap_or_default();
     devices
         .into_iter()
-        // SAFETY: each device comes from this instance.
         .map(|device| {
-            (device, unsafe {
-                instance.get_physical_device_properties(device)
-            })
+            // SAFETY: each device comes from this instance.
+            let properties = unsafe { instance.get_physical_device_properties(device) };
+            (device, properties)
         })
         .filter(|(_, p)| p.api_version >= vk::API_VERSION_1_3)
         .filter(|(_, p)| real_gpu || p.device_type == vk::PhysicalDeviceType::CPU)
@@ -170,11 +194,7 @@ fn choose_device(
             vk::PhysicalDeviceType::INTEGRATED_GPU => 1,
             _ => 2,
         })
-        .context(if real_gpu {
-            "no Vulkan 1.3 device was found"
-        } else {
-            "no Vulkan 1.3 CPU driver was found: install lavapipe (Debian: mesa-vulkan-drivers)"
-        })
+        .ok_or(NoDevice { real_gpu }.into())
 }
 
 fn create_device(

@@ -7,13 +7,15 @@ mod objects;
 mod pipelines;
 mod queue;
 mod resources;
+mod sim;
 #[cfg(unix)]
 mod trap;
 
 pub use commands::{Commands, Push};
-pub use gpu::{Gpu, Options};
+pub use gpu::{Gpu, NoDevice, Options};
 pub use pipelines::{Pipeline, Target};
 pub use queue::Submit;
 pub use resources::{Buffer, Image};
+pub use sim::{Fault, Sim};
 #[cfg(unix)]
 pub use trap::{HostPages, Trap};

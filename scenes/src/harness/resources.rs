@@ -60,15 +60,19 @@ impl Image {
     };
 }
 
-const HOST: vk::MemoryPropertyFlags = vk::MemoryPropertyFlags::from_raw(
-    vk::MemoryPropertyFlags::HOST_VISIBLE.as_raw()
-        | vk::MemoryPropertyFlags::HOST_COHERENT.as_raw(),
-);
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Local,
+    Mapped,
+    Staging,
+    #[cfg_attr(not(unix), allow(dead_code))]
+    Imported(*mut u8, u64),
+}
 
 impl Gpu {
     /// A zeroed, mapped buffer with a device address, for every common use.
     pub fn buffer(&self, name: &str, size: u64) -> Result<Buffer> {
-        let buffer = self.buffer_in(name, size, HOST, None)?;
+        let buffer = self.buffer_in(name, size, Place::Mapped)?;
         // SAFETY: the whole buffer is mapped and nothing uses it yet.
         unsafe { buffer.mapped.cast::<u8>().write_bytes(0, size as usize) };
         Ok(buffer)
@@ -76,13 +80,33 @@ impl Gpu {
 
     /// A buffer in device-local memory, not mapped.
     pub fn local_buffer(&self, name: &str, size: u64) -> Result<Buffer> {
-        self.buffer_in(name, size, vk::MemoryPropertyFlags::DEVICE_LOCAL, None)
+        self.buffer_in(name, size, Place::Local)
+    }
+
+    /// A mapped buffer that copies may read. Its contents are undefined.
+    pub fn staging_buffer(&self, name: &str, size: u64) -> Result<Buffer> {
+        self.buffer_in(name, size, Place::Staging)
     }
 
     /// A buffer over the caller's pages. Needs `VK_EXT_external_memory_host`.
     #[cfg(unix)]
     pub fn imported_buffer(&self, name: &str, pages: &super::HostPages) -> Result<Buffer> {
-        self.buffer_in(name, pages.size() as u64, HOST, Some(pages.pointer()))
+        self.imported_prefix(name, pages, pages.size() as u64)
+    }
+
+    /// A buffer over the first `size` bytes of the caller's pages.
+    #[cfg(unix)]
+    pub fn imported_prefix(
+        &self,
+        name: &str,
+        pages: &super::HostPages,
+        size: u64,
+    ) -> Result<Buffer> {
+        self.buffer_in(
+            name,
+            size,
+            Place::Imported(pages.pointer(), pages.size() as u64),
+        )
     }
 
     pub fn destroy_buffer(&self, buffer: Buffer) {
@@ -111,7 +135,7 @@ impl Gpu {
         let image = unsafe {
             let handle = self.own(self.device.create_image(&info, None)?, name);
             let needs = self.device.get_image_memory_requirements(handle);
-            let memory = self.allocate(name, needs, vk::MemoryPropertyFlags::DEVICE_LOCAL, None)?;
+            let memory = self.allocate(name, needs, Place::Local)?;
             self.device.bind_image_memory(handle, memory, 0)?;
             let view = vk::ImageViewCreateInfo::default()
                 .image(handle)
@@ -144,13 +168,7 @@ impl Gpu {
         Ok(self.own(unsafe { self.device.create_sampler(&info, None) }?, name))
     }
 
-    fn buffer_in(
-        &self,
-        name: &str,
-        size: u64,
-        properties: vk::MemoryPropertyFlags,
-        import: Option<*mut u8>,
-    ) -> Result<Buffer> {
+    fn buffer_in(&self, name: &str, size: u64, place: Place) -> Result<Buffer> {
         use vk::BufferUsageFlags as Usage;
         let mut external = vk::ExternalMemoryBufferCreateInfo::default()
             .handle_types(vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT);
@@ -162,20 +180,20 @@ impl Gpu {
             | Usage::INDEX_BUFFER
             | Usage::TRANSFER_DST
             | Usage::SHADER_DEVICE_ADDRESS;
-        if properties != HOST {
+        if matches!(place, Place::Local | Place::Staging) {
             usage |= Usage::TRANSFER_SRC;
         }
         let mut info = vk::BufferCreateInfo::default().size(size).usage(usage);
-        if import.is_some() {
+        if matches!(place, Place::Imported(..)) {
             info = info.push_next(&mut external);
         }
         // SAFETY: the infos are complete, and the memory fits the buffer's requirements.
         unsafe {
             let handle = self.own(self.device.create_buffer(&info, None)?, name);
             let needs = self.device.get_buffer_memory_requirements(handle);
-            let memory = self.allocate(name, needs, properties, import)?;
+            let memory = self.allocate(name, needs, place)?;
             self.device.bind_buffer_memory(handle, memory, 0)?;
-            let mapped = if properties == HOST {
+            let mapped = if place != Place::Local {
                 (self.device).map_memory(memory, 0, vk::WHOLE_SIZE, Default::default())?
             } else {
                 std::ptr::null_mut()
@@ -195,9 +213,12 @@ impl Gpu {
         &self,
         name: &str,
         needs: vk::MemoryRequirements,
-        properties: vk::MemoryPropertyFlags,
-        import: Option<*mut u8>,
+        place: Place,
     ) -> Result<vk::DeviceMemory> {
+        let properties = match place {
+            Place::Local => vk::MemoryPropertyFlags::DEVICE_LOCAL,
+            _ => vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT,
+        };
         // SAFETY: the physical device belongs to the instance.
         let memory =
             unsafe { (self.instance).get_physical_device_memory_properties(self.physical) };
@@ -215,9 +236,9 @@ impl Gpu {
             .allocation_size(needs.size)
             .memory_type_index(index)
             .push_next(&mut flags);
-        if let Some(pointer) = import {
+        if let Place::Imported(pointer, size) = place {
             host.p_host_pointer = pointer.cast();
-            info = info.push_next(&mut host);
+            info = info.allocation_size(size).push_next(&mut host);
         }
         // SAFETY: the info is complete; imported pages are the caller's to keep.
         let memory = unsafe { self.device.allocate_memory(&info, None) }?;

@@ -14,6 +14,7 @@ use super::Gpu;
 pub struct HostPages {
     start: usize,
     size: usize,
+    guard: usize,
 }
 
 impl HostPages {
@@ -37,6 +38,19 @@ impl HostPages {
         let pages = Self {
             start: start as usize,
             size,
+            guard,
+        };
+        pages.set_accessible(true)?;
+        Ok(pages)
+    }
+
+    /// More accessible pages inside the reservation, `offset` bytes from its start.
+    pub fn island(&self, offset: usize, size: usize) -> Result<Self> {
+        let guard = (self.size + self.guard).checked_sub(offset + size);
+        let pages = Self {
+            start: self.start + offset,
+            size,
+            guard: guard.context("the island lies outside the reservation")?,
         };
         pages.set_accessible(true)?;
         Ok(pages)

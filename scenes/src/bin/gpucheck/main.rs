@@ -1,0 +1,136 @@
+//! Checks the layer on a real GPU, with valid and finite work only.
+
+mod attribution;
+mod overhead;
+mod shader_cost;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Parser, ValueEnum};
+use crashtrace_scenes::{Gpu, Options};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Check {
+    /// Makes one command among 200 take 100 ms, and shows whom the watchdog's dump names
+    Attribution,
+    /// Times five workloads with the layer over without
+    Overhead,
+    /// Time and memory for 50,000 distinct shaders of 20 KB, on a CPU driver
+    Shaders,
+}
+
+/// Checks the layer on the fastest device, with valid and finite work only
+#[derive(Parser)]
+struct Args {
+    /// The folder with VkLayer_crashtrace.json and its library
+    layer_dir: PathBuf,
+    check: Check,
+    /// Marker modes [default: auto,exact,sync for attribution, else auto]
+    #[arg(long, value_delimiter = ',')]
+    markers: Vec<String>,
+    /// Marker back ends [default: auto,portable for attribution, else auto]
+    #[arg(long, value_delimiter = ',')]
+    backends: Vec<String>,
+    /// Only the workloads whose name contains this
+    #[arg(long, default_value = "")]
+    only: String,
+    /// Timed rounds for each workload
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Put the Khronos validation layer below crashtrace
+    #[arg(long)]
+    validate: bool,
+    /// Keep the dumps in this folder
+    #[arg(long)]
+    out: Option<PathBuf>,
+    /// This process is to run the one configuration that its environment gives
+    #[arg(long, hide = true)]
+    configured: bool,
+}
+
+impl Args {
+    fn open(&self, with_layer: bool) -> Result<Gpu> {
+        let layers = [
+            (c"VK_LAYER_crashtrace", with_layer),
+            (c"VK_LAYER_KHRONOS_validation", self.validate),
+        ];
+        let layers: Vec<_> = layers
+            .iter()
+            .filter(|(_, on)| *on)
+            .map(|(name, _)| *name)
+            .collect();
+        let gpu = Gpu::new(&Options {
+            application: c"gpucheck",
+            real_gpu: self.check != Check::Shaders,
+            layers: &layers,
+            ..Options::default()
+        })?;
+        let layer_answers = gpu.function(c"vkGetCrashtraceApi").is_some();
+        ensure!(
+            layer_answers == with_layer,
+            "the layer is not in the chain exactly where wanted"
+        );
+        Ok(gpu)
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    let args = Args::parse();
+    let passed = match (args.configured, args.check) {
+        (false, _) => run_configurations(&args)?,
+        (true, Check::Attribution) => attribution::run(&args)?,
+        (true, Check::Overhead) => overhead::run(&args).map(|()| true)?,
+        (true, Check::Shaders) => shader_cost::run(&args).map(|()| true)?,
+    };
+    Ok(ExitCode::from(u8::from(!passed)))
+}
+
+/// Settings come from the environment, so each configuration gets a process.
+fn run_configurations(args: &Args) -> Result<bool> {
+    let attribution = args.check == Check::Attribution;
+    let or = |given: &[String], all: &[&str]| match given {
+        [] if attribution => all.iter().map(|name| name.to_string()).collect(),
+        [] => vec!["auto".to_owned()],
+        given => given.to_vec(),
+    };
+    let scratch = tempfile::tempdir().context("cannot create a folder for the dumps")?;
+    let path_variable = match std::env::var_os("VK_LAYER_PATH") {
+        Some(_) => "VK_LAYER_PATH",
+        None => "VK_ADD_LAYER_PATH",
+    };
+    let mut folders = vec![std::path::absolute(&args.layer_dir)?];
+    folders.extend(
+        std::env::var_os(path_variable)
+            .iter()
+            .flat_map(std::env::split_paths),
+    );
+
+    let mut passed = true;
+    for backend in or(&args.backends, &["auto", "portable"]) {
+        for markers in or(&args.markers, &["auto", "exact", "sync"]) {
+            println!("\n== markers={markers}, back end {backend}");
+            let mut child = Command::new(std::env::current_exe()?);
+            (child.args(std::env::args_os().skip(1)).arg("--configured"))
+                .env(path_variable, std::env::join_paths(&folders)?)
+                .env("CRASHTRACE_MARKERS", markers)
+                .env("CRASHTRACE_MARKER_BACKEND", &backend)
+                .env(
+                    "CRASHTRACE_OUTPUT_DIR",
+                    args.out.as_deref().unwrap_or(scratch.path()),
+                )
+                .env("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true");
+            if attribution {
+                child.env("CRASHTRACE_WATCHDOG_MS", "30");
+            }
+            passed &= child.status()?.success();
+        }
+    }
+    Ok(passed)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
