@@ -37,6 +37,8 @@ shaders! {
     GRASS_VERT = "grass.vert";
     /// Push: addresses of the material indices and of the materials.
     SHADE_COMP = "shade.comp";
+    /// Push: address, index. Reads the storage buffers at bindings 0 and 1, stores to the address.
+    SKIN_COMP = "skin.comp";
 }
 
 #[cfg(test)]

@@ -12,7 +12,9 @@
 mod child;
 mod entry;
 mod outcome;
+mod stall;
 
 pub use child::{Child, Driver, tools};
 pub use entry::{dumps_so_far, exit_now, output_dir, wait_for_dumps};
 pub use outcome::{DumpFile, Outcome};
+pub use stall::{Stage, assert_blames_culprit};
