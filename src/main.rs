@@ -3,6 +3,7 @@
 mod decompile;
 mod extract;
 mod launch;
+mod report;
 mod run;
 mod shaders;
 
@@ -21,6 +22,8 @@ struct Cli {
 enum Command {
     /// Run a program under the layer, and print the report of any dump
     Run(run::Args),
+    /// Print what a dump shows: the verdict, the suspects and the source line
+    Report(report::Args),
     /// Write the shaders, attachments and vendor data of a dump to a folder
     Extract(extract::Args),
     /// Keep debug builds of shaders in a database; hash and strip SPIR-V
@@ -32,6 +35,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Shaders(args) => shaders::run(args),
         Command::Decompile(args) => decompile::run(args),

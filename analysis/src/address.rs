@@ -7,7 +7,7 @@ use crashtrace_dump::{
     Detail, FaultAddress, FaultAddressKind, Object, ObjectId, SignalOrigin, Snapshot,
 };
 
-use crate::objects::{Objects, resource};
+use crate::objects::{Objects, describe, resource};
 
 /// No system maps the first 64 KiB, so an address there is a null pointer plus an offset.
 pub(crate) const NULL_REGION: u64 = 0x1_0000;
@@ -18,6 +18,8 @@ pub(crate) fn fatal_accesses(snapshot: &Snapshot) -> impl Iterator<Item = &Fault
         .signal
         .iter()
         .filter(|it| it.origin != SignalOrigin::Application);
+    // The address that comes with any other signal is that of an instruction.
+    let signal = signal.filter(|it| matches!(it.name.as_str(), "SIGSEGV" | "SIGBUS"));
     let reported = snapshot.device_fault.iter().flat_map(|it| &it.addresses);
     let all = signal.filter_map(|it| it.address.as_ref()).chain(reported);
     all.filter(|it| !it.masked && it.kind != FaultAddressKind::InstructionPointer)
@@ -166,10 +168,6 @@ impl<'a> AddressMap<'a> {
         Self { mappings }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.mappings.is_empty()
-    }
-
     pub fn overlapping(&self, span: Span) -> impl Iterator<Item = &Mapping<'a>> {
         self.mappings
             .iter()
@@ -226,5 +224,27 @@ impl<'a> AddressMap<'a> {
         later
             .min_by_key(|it| (it.span.first, Reverse(it.object.id)))
             .copied()
+    }
+
+    /// The closer of `before` and `after`.
+    pub fn nearest(&self, span: Span) -> Option<Mapping<'a>> {
+        let before = self.before(span).map(|it| (span.first - it.span.last, it));
+        let after = self.after(span).map(|it| (it.span.first - span.last, it));
+        before
+            .into_iter()
+            .chain(after)
+            .min_by_key(|(gap, _)| *gap)
+            .map(|(_, it)| it)
+    }
+
+    /// Such as `offset 64 of freed buffer "bones"`.
+    pub fn describe(&self, address: u64) -> Option<String> {
+        let owner = self.owner(Span::at(address))?;
+        let freed = if owner.freed { "freed " } else { "" };
+        Some(format!(
+            "offset {} of {freed}{}",
+            address - owner.span.first,
+            describe(owner.object)
+        ))
     }
 }

@@ -1,34 +1,140 @@
-//! From a snapshot to a report.
+//! From a snapshot to a report. Every judgement is a pure function of a dump and shader databases.
 #![forbid(unsafe_code)]
-#![allow(dead_code, unused_imports)]
 
 mod address;
 mod bound;
+mod case;
+mod describe;
+mod diagnosis;
 mod objects;
+mod pointers;
 mod report;
+mod shaders;
 mod suspects;
+mod uses;
+mod verdict;
 mod wording;
 
 use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use crashtrace_dump::{ShaderCode, Snapshot};
+use crashtrace_dump::{Dump, ShaderCode, Snapshot, utc_time};
+use crashtrace_shaderdb::Decompiler;
 
 pub use report::*;
+
+use case::Case;
+
+/// The first this many shaders get a source excerpt, which may mean decompiling them.
+const SHADERS_WITH_SOURCE: usize = 8;
+
+/// Where to find more about shaders than the dump holds.
+#[derive(Default)]
+pub struct Options {
+    pub shader_dbs: Vec<PathBuf>,
+    /// Folders in which to look for source files that a shader names but does not embed.
+    pub source_roots: Vec<PathBuf>,
+    /// Without one, a shader with no source is shown as disassembly.
+    pub decompiler: Option<Box<dyn Decompiler>>,
+    /// How long the scan of one database may take.
+    pub database_time_limit: Option<Duration>,
+}
 
 /// The hashes of the suspects' shaders, each once, those of the likeliest suspect first.
 pub fn shaders_in_flight(snapshot: &Snapshot) -> Vec<String> {
     let execution = suspects::Execution::new(snapshot);
-    let mut programs = vec![bound::Program::default(); execution.suspects.len()];
-    bound::for_each_suspect(&execution, usize::MAX, |rank, command, bound| {
-        programs[rank] = bound.program(command);
-    });
-    let (mut seen_programs, mut seen_hashes) = (HashSet::new(), HashSet::new());
-    let distinct = programs.iter().filter(|it| seen_programs.insert(*it));
-    distinct
+    let (programs, _) = case::distinct_programs(&execution);
+    let mut seen = HashSet::new();
+    programs
+        .iter()
         .flat_map(|program| program.shaders(&execution.objects))
         .filter_map(|shader| match &shader.code {
-            ShaderCode::Spirv { hash } if seen_hashes.insert(hash) => Some(hash.clone()),
+            ShaderCode::Spirv { hash } if seen.insert(hash) => Some(hash.clone()),
             _ => None,
         })
         .collect()
+}
+
+/// Reads the dump afresh; a report that it already holds plays no part.
+pub fn analyze(dump: &Dump, options: &Options) -> Report {
+    let snapshot = &dump.snapshot;
+    let case = Case::new(dump, options);
+    let diagnosis = diagnosis::diagnose(&case);
+    let finding = verdict::judge(&case, diagnosis.as_ref());
+    let order = describe::suspects::order(&case, &finding);
+    let (location, location_candidates) = describe::locations::of_access(&case, &finding);
+    let is_slow_command =
+        finding.verdict.kind == VerdictKind::LongRunning && !finding.is_command_incidental;
+    let loops = if is_slow_command {
+        describe::locations::loops(&case)
+    } else {
+        Vec::new()
+    };
+    let mut report = Report {
+        schema: SCHEMA,
+        trigger: snapshot.trigger,
+        trigger_detail: snapshot.trigger_detail.clone(),
+        simulated: snapshot.simulated,
+        verdict: finding.verdict.clone(),
+        signature: String::new(),
+        suspects: describe::suspects::suspects(&case, &finding, &order),
+        shaders: shader_infos(&case, &order),
+        location,
+        location_candidates,
+        loops,
+        fault: describe::fault::fault(snapshot, diagnosis.as_ref(), finding.resource.clone()),
+        abort_messages: describe::fault::abort_messages(snapshot),
+        waits: describe::waits::waits(&case),
+        blocked_threads: describe::waits::threads(&case),
+        timing: verdict::timing(&case),
+        marker_tree: describe::tree::marker_tree(&case),
+        checkpoints: describe::waits::checkpoints(&case, order.first().copied()),
+        missing: Vec::new(),
+        description: snapshot.description.clone(),
+        attachments: attachments(dump),
+        time: utc_time(snapshot.unix_time),
+        frame: snapshot.frame,
+        device: snapshot.device.clone(),
+        application: snapshot.application.clone(),
+        settings: snapshot.settings.clone(),
+    };
+    if snapshot.simulated {
+        report.verdict.summary += " (simulated)";
+        let note = "simulated: a test layer was in the chain, so markers, faults and the loss may be made up";
+        report.verdict.evidence.push(note.into());
+    }
+    report.signature = describe::signature::signature(&case, &finding, &report);
+    report.missing = describe::missing::missing(&case, &report);
+    report
+}
+
+/// In the order of the suspects that use them.
+fn shader_infos(case: &Case, order: &[usize]) -> Vec<ShaderInfo> {
+    let (mut programs, mut shaders) = (HashSet::new(), HashSet::new());
+    let ranks = order
+        .iter()
+        .filter(|rank| programs.insert(case.program_of[**rank]));
+    let indices = ranks
+        .flat_map(|rank| case.shaders_of(*rank))
+        .filter(|it| shaders.insert(**it));
+    let info =
+        |(place, index): (usize, &usize)| case.shaders[*index].info(place < SHADERS_WITH_SOURCE);
+    indices.enumerate().map(info).collect()
+}
+
+fn attachments(dump: &Dump) -> Vec<Attachment> {
+    let vendor = dump
+        .vendor_binary
+        .iter()
+        .map(|bytes| ("the driver's own crash dump", bytes));
+    let files = dump
+        .attachments
+        .iter()
+        .map(|(name, bytes)| (name.as_str(), bytes));
+    let describe = |(name, bytes): (&str, &Vec<u8>)| Attachment {
+        name: name.into(),
+        size: bytes.len() as u64,
+    };
+    files.chain(vendor).map(describe).collect()
 }

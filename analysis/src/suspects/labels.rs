@@ -19,13 +19,26 @@ impl<'a> Labels<'a> {
         self.nodes[label?].0
     }
 
+    pub fn text(&self, label: usize) -> &'a str {
+        self.nodes[label].1
+    }
+
     /// Outermost first. Labels that are never closed pile up, so only the innermost are kept.
+    pub fn innermost(&self, label: LabelId, max_depth: usize) -> Vec<usize> {
+        let outwards = std::iter::successors(label, |at| self.nodes[*at].0);
+        let mut labels: Vec<_> = outwards.take(max_depth).collect();
+        labels.reverse();
+        labels
+    }
+
+    /// The texts of `innermost`, after `...` if there are more.
     pub fn path(&self, label: LabelId, max_depth: usize) -> Vec<String> {
-        let mut outwards = std::iter::successors(label, |at| self.nodes[*at].0);
-        let kept = outwards.by_ref().take(max_depth);
-        let mut path: Vec<_> = kept.map(|at| clipped(self.nodes[at].1)).collect();
-        path.extend(outwards.next().map(|_| "...".to_owned()));
-        path.reverse();
-        path
+        let labels = self.innermost(label, max_depth);
+        let cut = self
+            .parent(labels.first().copied())
+            .map(|_| "...".to_owned());
+        cut.into_iter()
+            .chain(labels.iter().map(|it| clipped(self.text(*it))))
+            .collect()
     }
 }

@@ -222,6 +222,11 @@ impl<'a> Execution<'a> {
                 self.suspects[at].tier = Tier::Blocked;
             }
         }
+        // The host may be waiting for another queue's running work before it signals.
+        let is_busy = self
+            .suspects
+            .iter()
+            .any(|it| self.waits.front[it.queue].is_none());
         for queue in self.queues_of_interest() {
             let (chain, end) = self.waits.chain(queue);
             let (Some(&first), Some(&last)) = (chain.first(), chain.last()) else {
@@ -231,7 +236,9 @@ impl<'a> Execution<'a> {
             let tier = match end {
                 End::Work if has_commands => continue,
                 End::Cycle => Tier::Blocked,
-                End::Nobody | End::External if is_held && first == last => Tier::Blocked,
+                End::Nobody | End::External if is_held && first == last && !is_busy => {
+                    Tier::Blocked
+                }
                 _ => Tier::Uncleared,
             };
             self.suspects.push(Found {

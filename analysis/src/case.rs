@@ -1,0 +1,191 @@
+//! Everything that a verdict may look at.
+
+use std::collections::HashMap;
+
+use crashtrace_dump::{Dump, ShaderCode, Snapshot, SubmissionKind};
+use crashtrace_shaderdb::Site;
+
+use crate::Options;
+use crate::address::AddressMap;
+use crate::bound::{Program, for_each_suspect};
+use crate::objects::{Objects, describe};
+use crate::shaders::{Shader, Sources};
+use crate::suspects::{BatchId, Execution};
+use crate::wording::clipped;
+
+/// The code of this many shaders is read, those of the likeliest suspects first.
+const MAX_SHADERS_READ: usize = 256;
+
+/// An instruction of one of `Case::shaders`.
+pub(crate) type ShaderSite = (usize, Site);
+
+/// A suspect is named by its *rank*: its index in `execution.suspects`.
+pub(crate) struct Case<'a> {
+    pub snapshot: &'a Snapshot,
+    pub execution: Execution<'a>,
+    pub map: AddressMap<'a>,
+    pub shaders: Vec<Shader<'a>>,
+    /// Each with its indices into `shaders`.
+    pub programs: Vec<(Program, Vec<usize>)>,
+    /// By rank, an index into `programs`.
+    pub program_of: Vec<usize>,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(dump: &'a Dump, options: &'a Options) -> Self {
+        let snapshot = &dump.snapshot;
+        let execution = Execution::new(snapshot);
+        let (programs, program_of) = distinct_programs(&execution);
+        let sources = Sources::new(dump, options);
+        let mut shaders = Vec::new();
+        let mut known = HashMap::new();
+        let mut index_of = |usage: &'a crashtrace_dump::ShaderUse| {
+            let code = match &usage.code {
+                ShaderCode::Spirv { hash } => Ok(hash),
+                _ => Err(std::ptr::from_ref(usage)),
+            };
+            *known
+                .entry((code, usage.stage, &usage.entry_point))
+                .or_insert_with(|| {
+                    shaders.push(match shaders.len() < MAX_SHADERS_READ {
+                        true => sources.load(usage),
+                        false => Shader::unread(usage),
+                    });
+                    shaders.len() - 1
+                })
+        };
+        let with_shaders = |program: Program| {
+            let indices = program
+                .shaders(&execution.objects)
+                .map(&mut index_of)
+                .collect();
+            (program, indices)
+        };
+        let programs = programs.into_iter().map(with_shaders).collect();
+        let map = AddressMap::new(snapshot, &execution.objects);
+        Self {
+            snapshot,
+            execution,
+            map,
+            shaders,
+            programs,
+            program_of,
+        }
+    }
+
+    pub fn objects(&self) -> &Objects<'a> {
+        &self.execution.objects
+    }
+
+    pub fn shaders_of(&self, rank: usize) -> &[usize] {
+        &self.programs[self.program_of[rank]].1
+    }
+
+    pub fn submission_of(&self, rank: usize) -> &'a crashtrace_dump::Submission {
+        let execution = &self.execution;
+        execution.submission(execution.batch_of(&execution.suspects[rank]))
+    }
+
+    pub fn command_of(&self, rank: usize) -> Option<&'a crashtrace_dump::Command> {
+        self.execution
+            .entry(&self.execution.suspects[rank])?
+            .command()
+    }
+
+    pub fn command_name(&self, rank: usize) -> String {
+        match (self.command_of(rank), self.submission_of(rank).kind) {
+            (Some(command), _) => clipped(&command.name),
+            (None, SubmissionKind::Submit) => "vkQueueSubmit".into(),
+            (None, SubmissionKind::BindSparse) => "vkQueueBindSparse".into(),
+            (None, SubmissionKind::Present) => "vkQueuePresentKHR".into(),
+        }
+    }
+
+    pub fn labels_of(&self, rank: usize, max_depth: usize) -> Vec<String> {
+        let found = &self.execution.suspects[rank];
+        let stream = &self.execution.streams[found.queue];
+        let label = match self.execution.entry(found) {
+            Some(entry) => entry.place.label,
+            None => stream.batches[self.execution.batch_of(found).batch].label,
+        };
+        stream.labels.path(label, max_depth)
+    }
+
+    /// For a sentence: `vkCmdDispatch in "particles"`.
+    pub fn describe_suspect(&self, rank: usize) -> String {
+        match self.labels_of(rank, 1).last() {
+            Some(label) => format!("{} in \"{label}\"", self.command_name(rank)),
+            None => self.command_name(rank),
+        }
+    }
+
+    /// For a sentence: the suspect if `ranks` has just one, else how many there are.
+    pub fn describe_any_of(&self, ranks: &[usize]) -> String {
+        match ranks {
+            [] => "GPU work".into(),
+            [only] => self.describe_suspect(*only),
+            _ => format!("one of {} commands", ranks.len()),
+        }
+    }
+
+    /// The suspects that share the first one's reason to be one.
+    pub fn leaders(&self) -> Vec<usize> {
+        let suspects = &self.execution.suspects;
+        let is_leader = |rank: &usize| suspects[*rank].tier == suspects[0].tier;
+        (0..suspects.len()).take_while(is_leader).collect()
+    }
+
+    pub fn describe_queue(&self, queue: usize) -> String {
+        match self.snapshot.queues.get(queue) {
+            Some(crashtrace_dump::Queue {
+                name: Some(name), ..
+            }) => format!("queue \"{}\"", clipped(name)),
+            Some(queue) => format!("queue {}.{}", queue.family, queue.index),
+            None => "an unknown queue".into(),
+        }
+    }
+
+    pub fn describe_batch(&self, batch: BatchId) -> String {
+        let submission = self.execution.submission(batch);
+        let kind = match submission.kind {
+            SubmissionKind::Submit => "submission",
+            SubmissionKind::BindSparse => "sparse bind",
+            SubmissionKind::Present => "present",
+        };
+        let whole = format!(
+            "{kind} {} on {}",
+            submission.serial,
+            self.describe_queue(batch.queue)
+        );
+        match self.execution.streams[batch.queue].batches[batch.batch].index {
+            _ if submission.batches.len() == 1 => whole,
+            index => format!("batch {index} of {whole}"),
+        }
+    }
+
+    pub fn describe_object(&self, id: crashtrace_dump::ObjectId) -> String {
+        self.objects()
+            .get(id)
+            .map_or("an unknown object".into(), describe)
+    }
+}
+
+/// The suspects' programs, each once and in order of rank, and the index of each suspect's.
+pub(crate) fn distinct_programs(execution: &Execution) -> (Vec<Program>, Vec<usize>) {
+    let mut by_rank = vec![Program::default(); execution.suspects.len()];
+    for_each_suspect(execution, usize::MAX, |rank, command, bound| {
+        by_rank[rank] = bound.program(command);
+    });
+    let mut programs = Vec::new();
+    let mut known = HashMap::new();
+    let index_of = |program| {
+        *known
+            .entry(program)
+            .or_insert_with_key(|program: &Program| {
+                programs.push(program.clone());
+                programs.len() - 1
+            })
+    };
+    let program_of = by_rank.into_iter().map(index_of).collect();
+    (programs, program_of)
+}

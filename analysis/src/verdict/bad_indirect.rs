@@ -1,0 +1,188 @@
+//! An indirect command took arguments from memory that the device does not allow.
+
+use crashtrace_dump::{Effect, Indirect, IndirectLayout, IndirectSource, Limits, ShaderStage};
+
+use super::Finding;
+use crate::bound::{Bound, for_each_suspect};
+use crate::case::Case;
+use crate::objects::{name, resource};
+use crate::report::{Certainty, Verdict, VerdictKind};
+use crate::suspects::Tier;
+
+pub(super) fn judge(case: &Case) -> Option<Finding> {
+    let mut first = None;
+    for_each_suspect(&case.execution, usize::MAX, |rank, command, bound| {
+        let Some(Effect::Action {
+            indirect: Some(indirect),
+            ..
+        }) = &command.effect
+        else {
+            return;
+        };
+        // Behind unfinished work, the memory may not have been written yet.
+        let is_premature = indirect.source != IndirectSource::GpuCopy
+            && case.execution.suspects[rank].tier == Tier::Overlapping;
+        if is_premature || first.as_ref().is_some_and(|(best, _, _)| *best < rank) {
+            return;
+        }
+        let violations = violations(case, rank, indirect, bound);
+        if !violations.is_empty() {
+            first = Some((rank, indirect, violations));
+        }
+    });
+    let (rank, indirect, mut evidence) = first?;
+    evidence.truncate(6);
+    let summary = format!(
+        "{} took bad arguments from memory: {}",
+        case.describe_suspect(rank),
+        evidence[0]
+    );
+    let buffer = indirect
+        .buffer
+        .map_or("its buffer".into(), |id| case.describe_object(id));
+    let (certainty, source) = match indirect.source {
+        IndirectSource::GpuCopy => (
+            Certainty::Observed,
+            "were copied on the GPU just before the command",
+        ),
+        _ => (
+            if rank == 0 {
+                Certainty::Inferred
+            } else {
+                Certainty::Possible
+            },
+            "were read by the host at the crash, and may have changed since the GPU read them",
+        ),
+    };
+    evidence.push(format!("the arguments in {buffer} {source}"));
+    Some(Finding {
+        verdict: Verdict {
+            kind: VerdictKind::BadIndirectArguments,
+            certainty,
+            summary,
+            evidence,
+            next_step: format!(
+                "check the offset into {buffer}, what writes it, and that a barrier into DRAW_INDIRECT follows that write"
+            ),
+        },
+        blamed: vec![rank],
+        subjects: indirect
+            .buffer
+            .and_then(|id| name(case.objects().get(id)?))
+            .into_iter()
+            .collect(),
+        ..Finding::default()
+    })
+}
+
+fn violations(case: &Case, rank: usize, indirect: &Indirect, bound: &Bound) -> Vec<String> {
+    let limits = &case.snapshot.device.limits;
+    let mut found = Vec::new();
+    if let Some(count) = indirect.count {
+        found.extend(over(
+            "the draw count",
+            count.into(),
+            "maxDrawIndirectCount",
+            limits.max_draw_indirect_count,
+        ));
+    }
+    let records = indirect.words.chunks_exact(indirect.layout.words());
+    let is_single = records.len() == 1;
+    let mut shaders = case.shaders_of(rank).iter().take(8);
+    let has_task_shader = shaders.any(|it| case.shaders[*it].usage.stage == ShaderStage::Task);
+    for (index, record) in records
+        .take(indirect.count.map_or(usize::MAX, |it| it as usize))
+        .enumerate()
+    {
+        let of_record = match indirect.layout {
+            IndirectLayout::Dispatch => groups(
+                record,
+                "maxComputeWorkGroupCount",
+                limits.max_compute_work_group_count,
+            ),
+            IndirectLayout::MeshTasks => mesh_groups(record, limits, has_task_shader),
+            IndirectLayout::TraceRays => {
+                let limit = limits.max_ray_dispatch_invocation_count;
+                Vec::from_iter(over(
+                    "the number of rays",
+                    product(record),
+                    "maxRayDispatchInvocationCount",
+                    limit,
+                ))
+            }
+            IndirectLayout::DrawIndexed => Vec::from_iter(past_index_buffer(case, record, bound)),
+            IndirectLayout::Draw | IndirectLayout::MeshTasksNv => Vec::new(),
+        };
+        let placed = |text| {
+            if is_single {
+                text
+            } else {
+                format!("in record {index}, {text}")
+            }
+        };
+        found.extend(of_record.into_iter().map(placed));
+    }
+    found
+}
+
+fn over(what: &str, value: u64, limit_name: &str, limit: u32) -> Option<String> {
+    (limit != 0 && value > limit.into())
+        .then(|| format!("{what} is {value}, and {limit_name} is {limit}"))
+}
+
+fn product(record: &[u32]) -> u64 {
+    record.iter().fold(1, |product: u64, word| {
+        product.saturating_mul((*word).into())
+    })
+}
+
+fn groups(record: &[u32], limit_name: &str, limits: [u32; 3]) -> Vec<String> {
+    let axes = ["groupCountX", "groupCountY", "groupCountZ"]
+        .into_iter()
+        .zip(record)
+        .zip(limits);
+    axes.filter_map(|((axis, count), limit)| over(axis, (*count).into(), limit_name, limit))
+        .collect()
+}
+
+fn mesh_groups(record: &[u32], limits: &Limits, has_task_shader: bool) -> Vec<String> {
+    let (stage, each, total) = match has_task_shader {
+        true => (
+            "Task",
+            limits.max_task_work_group_count,
+            limits.max_task_work_group_total_count,
+        ),
+        false => (
+            "Mesh",
+            limits.max_mesh_work_group_count,
+            limits.max_mesh_work_group_total_count,
+        ),
+    };
+    let mut found = groups(record, &format!("max{stage}WorkGroupCount"), each);
+    found.extend(over(
+        "the number of groups",
+        product(record),
+        &format!("max{stage}WorkGroupTotalCount"),
+        total,
+    ));
+    found
+}
+
+fn past_index_buffer(case: &Case, record: &[u32], bound: &Bound) -> Option<String> {
+    let &[count, instances, first, ..] = record else {
+        return None;
+    };
+    let (binding, index_bytes) = bound.index_buffer?;
+    let whole = resource(case.objects().get(binding.buffer?)?)?.size;
+    let bytes = binding
+        .size
+        .unwrap_or(u64::MAX)
+        .min(whole.checked_sub(binding.offset)?);
+    let held = bytes.checked_div(index_bytes.into())?;
+    let is_past =
+        whole > 0 && count > 0 && instances > 0 && u64::from(first) + u64::from(count) > held;
+    let buffer = is_past.then(|| binding.buffer.map(|id| case.describe_object(id)))??;
+    Some(format!(
+        "indexCount is {count} from firstIndex {first}, and {buffer} holds {held} indices"
+    ))
+}

@@ -1,0 +1,189 @@
+//! Work took too long: one slow or stuck command, or too many in one submission.
+
+use crashtrace_dump::{Effect, Trigger};
+
+use super::Finding;
+use crate::case::Case;
+use crate::report::{Certainty, Timing, Verdict, VerdictKind};
+use crate::suspects::Subject;
+use crate::wording::{counted, duration, listed};
+
+/// One advance may be just the start of the work.
+const MIN_ADVANCES: u32 = 2;
+
+/// Of the first suspect; with none, of the submission that has been pending longest.
+pub(crate) fn timing(case: &Case) -> Option<Timing> {
+    let (queue, submission) = match case.execution.suspects.first() {
+        Some(first) => (&case.snapshot.queues[first.queue], case.submission_of(0)),
+        None => {
+            let busy = case
+                .snapshot
+                .queues
+                .iter()
+                .filter_map(|it| Some((it, it.submissions.first()?)));
+            busy.max_by_key(|(_, submission)| submission.submitted_ms_ago)?
+        }
+    };
+    let since_submit_ms = submission.submitted_ms_ago;
+    Some(Timing {
+        since_submit_ms,
+        no_progress_ms: queue.no_progress_ms,
+        // Advancing: no single command accounts for half of the time.
+        markers_advancing: !queue.stalled
+            && queue.advances >= MIN_ADVANCES
+            && queue.no_progress_ms < since_submit_ms / 2,
+    })
+}
+
+pub(super) fn judge(case: &Case) -> Option<Finding> {
+    let first = case.execution.suspects.first()?;
+    let timing = timing(case)?;
+    if matches!(first.subject, Subject::Wait(_)) {
+        return None;
+    }
+    let is_advancing = timing.markers_advancing && case.snapshot.trigger != Trigger::Watchdog;
+    let mut verdict = if is_advancing {
+        too_much_work(case, &timing)
+    } else {
+        slow_command(case, &timing)
+    };
+    verdict.kind = VerdictKind::LongRunning;
+    verdict.certainty = Certainty::Inferred;
+    let snapshot = case.snapshot;
+    if snapshot
+        .device_fault
+        .as_ref()
+        .is_some_and(|it| it.timed_out)
+    {
+        verdict.certainty = Certainty::Observed;
+        verdict
+            .evidence
+            .push("the driver says that its own timeout ended the work".into());
+    } else if !snapshot.device.reports_faults && !snapshot.device.is_cpu {
+        verdict.evidence.push(
+            "this driver reports no faults, so a bad memory access would look the same".into(),
+        );
+    } else if snapshot.trigger == Trigger::DeviceLost {
+        verdict.evidence.push(match snapshot.device.reports_faults {
+            true => "the driver reported no fault address".into(),
+            false => {
+                "this driver reports no faults, so a fault that lost the device would look the same"
+                    .into()
+            }
+        });
+    }
+    Some(Finding {
+        verdict,
+        is_command_incidental: is_advancing,
+        ..Finding::default()
+    })
+}
+
+fn too_much_work(case: &Case, timing: &Timing) -> Verdict {
+    let first = &case.execution.suspects[0];
+    let stream = &case.execution.streams[first.queue];
+    let progress = &case.execution.progress[first.queue];
+    let submission = case.submission_of(0);
+    let spans = stream
+        .batches
+        .iter()
+        .filter(|it| it.submission.serial == submission.serial);
+    let positions = spans.flat_map(|it| it.positions.clone());
+    let (mut all, mut finished) = (0_usize, 0_usize);
+    for position in positions {
+        let entry = &stream.entries[position];
+        if let (Some(Effect::Action { .. }), Some(class)) = (entry.effect(), entry.class()) {
+            all += 1;
+            finished += usize::from(entry.place.finished || progress.is_cleared(class, position));
+        }
+    }
+    Verdict {
+        summary: format!(
+            "submission {} was still advancing {} after its submit: it holds too much work, and no single command was stuck",
+            submission.serial,
+            duration(timing.since_submit_ms)
+        ),
+        evidence: vec![
+            format!(
+                "markers were still advancing: they moved in {}, last {} before the dump",
+                counted(stream.queue.advances, "sample"),
+                duration(timing.no_progress_ms)
+            ),
+            format!("{finished} of its {} had finished", counted(all, "command")),
+        ],
+        next_step: "split the submission into several vkQueueSubmit calls, each well under the system's limit \
+                    (2 s on Windows)"
+            .into(),
+        ..Verdict::default()
+    }
+}
+
+fn slow_command(case: &Case, timing: &Timing) -> Verdict {
+    let leaders = case.leaders();
+    let mut evidence = Vec::from_iter(standstill(case));
+    if let [only] = leaders[..] {
+        evidence.extend(amount_of_work(case, only));
+    }
+    let codes = case
+        .shaders_of(0)
+        .iter()
+        .filter_map(|it| case.shaders[*it].code.as_ref());
+    let loops: usize = codes.map(|code| code.analysis.loops.len()).sum();
+    if loops > 0 {
+        evidence.push(format!(
+            "the first suspect's shaders have {} whose exit depends on data",
+            counted(loops, "loop")
+        ));
+    }
+    let next_step = match (leaders.len(), loops) {
+        (2.., _) if case.snapshot.settings.markers != "sync" => {
+            "run again with CRASHTRACE_MARKERS=sync to narrow the suspects down"
+        }
+        (_, 0) => {
+            "make the command do less: lower its counts, or split it over several submissions"
+        }
+        _ => {
+            "check the exit of each listed loop against the push constants and the data; \
+              if they all end, split the work over several submissions"
+        }
+    };
+    Verdict {
+        summary: format!(
+            "{} is slow or stuck: unfinished {} after its submit",
+            case.describe_any_of(&leaders),
+            duration(timing.since_submit_ms)
+        ),
+        evidence,
+        next_step: next_step.into(),
+        ..Verdict::default()
+    }
+}
+
+pub(super) fn standstill(case: &Case) -> Option<String> {
+    let queue = case.describe_queue(case.execution.suspects.first()?.queue);
+    Some(format!(
+        "{queue} showed no progress for {}",
+        duration(timing(case)?.no_progress_ms)
+    ))
+}
+
+/// The counts among a suspect's arguments.
+pub(super) fn amount_of_work(case: &Case, rank: usize) -> Option<String> {
+    let command = case.command_of(rank)?;
+    if let Some(Effect::Action {
+        indirect: Some(indirect),
+        ..
+    }) = &command.effect
+        && let Some(record) = indirect.words.get(..indirect.layout.words())
+    {
+        return Some(format!("its indirect arguments begin with {record:?}"));
+    }
+    let is_count =
+        |name: &str| name.contains("Count") || matches!(name, "width" | "height" | "depth");
+    let counts = command
+        .arguments
+        .iter()
+        .filter(|(name, value)| is_count(name) && value.is_number());
+    let counts = listed(counts.map(|(name, value)| format!("{name} = {value}")));
+    (!counts.is_empty()).then(|| format!("it was recorded with {counts}"))
+}

@@ -1,0 +1,79 @@
+//! The cause. Each kind of verdict has its file; this one decides between them.
+
+mod bad_indirect;
+mod deadlock;
+mod long_running;
+mod memory;
+mod no_command;
+mod out_of_bounds;
+mod page_fault;
+mod unknown;
+mod use_after_free;
+
+use crashtrace_dump::Trigger;
+
+pub(crate) use long_running::timing;
+
+use crate::address::has_fault;
+use crate::case::{Case, ShaderSite};
+use crate::diagnosis::{Diagnosis, Placement};
+use crate::report::{FaultResource, Verdict};
+
+/// No driver's timeout is shorter, so a loss before this is not one.
+const SHORTEST_TIMEOUT_MS: u64 = 150;
+/// A requested dump shows a hang only where a queue has stood still for this long.
+const STANDSTILL_MS: u64 = 2000;
+
+#[derive(Default)]
+pub(crate) struct Finding {
+    pub verdict: Verdict,
+    /// The ranks of the suspects that the evidence points at. They go first in the report.
+    pub blamed: Vec<usize>,
+    /// The accesses that can be the bad one.
+    pub sites: Vec<ShaderSite>,
+    /// No access but those in `sites` can be.
+    pub sites_are_all: bool,
+    pub resource: Option<FaultResource>,
+    /// Names that tell this bug from others in the same command.
+    pub subjects: Vec<String>,
+    /// Which command was running is chance, so it says nothing about the bug.
+    pub is_command_incidental: bool,
+}
+
+pub(crate) fn judge(case: &Case, diagnosis: Option<&Diagnosis>) -> Finding {
+    let from_address = |judge: fn(&Case, &Diagnosis) -> Option<Finding>| judge(case, diagnosis?);
+    // Only the fault itself can say what was touched, where it says anything.
+    let is_unplaced = diagnosis
+        .is_none_or(|it| matches!(it.placement, Placement::Unmapped) && it.pointer.is_none());
+    let is_hang = is_hang(case);
+    unknown::application_signal(case)
+        .or_else(|| unknown::shader_abort(case))
+        .or_else(|| from_address(use_after_free::at_address))
+        .or_else(|| is_hang.then(|| deadlock::judge(case))?)
+        .or_else(|| is_unplaced.then(|| use_after_free::in_bound_state(case))?)
+        .or_else(|| bad_indirect::judge(case))
+        .or_else(|| from_address(out_of_bounds::judge))
+        .or_else(|| page_fault::judge(case, diagnosis))
+        .or_else(|| no_command::judge(case, is_hang))
+        .or_else(|| is_hang.then(|| long_running::judge(case))?)
+        .unwrap_or_else(|| unknown::otherwise(case))
+}
+
+/// Whether time ran out, as far as can be told.
+fn is_hang(case: &Case) -> bool {
+    let snapshot = case.snapshot;
+    let timing = timing(case).unwrap_or_default();
+    !has_fault(snapshot)
+        && match snapshot.trigger {
+            Trigger::Watchdog => true,
+            Trigger::DeviceLost => {
+                timing.since_submit_ms >= SHORTEST_TIMEOUT_MS
+                    || snapshot
+                        .device_fault
+                        .as_ref()
+                        .is_some_and(|it| it.timed_out)
+            }
+            Trigger::Requested => timing.no_progress_ms >= STANDSTILL_MS,
+            Trigger::Signal | Trigger::Guard => false,
+        }
+}

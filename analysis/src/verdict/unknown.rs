@@ -1,0 +1,158 @@
+//! The evidence supports no cause. What it does show is still said.
+
+use crashtrace_dump::{Signal, SignalOrigin, Trigger};
+
+use super::Finding;
+use crate::case::Case;
+use crate::describe::fault::abort_messages;
+use crate::report::{Certainty, Verdict, VerdictKind};
+use crate::wording::duration;
+
+fn finding(
+    certainty: Certainty,
+    summary: String,
+    evidence: Vec<String>,
+    next_step: &str,
+) -> Finding {
+    let next_step = next_step.into();
+    let verdict = Verdict {
+        kind: VerdictKind::Unknown,
+        certainty,
+        summary,
+        evidence,
+        next_step,
+    };
+    Finding {
+        verdict,
+        ..Finding::default()
+    }
+}
+
+fn describe_signal(signal: &Signal) -> String {
+    let mut text = signal.name.clone();
+    text.extend(signal.address.map(|it| format!(" at {}", it.address)));
+    text.extend(signal.module.as_ref().map(|it| format!(" in {it}")));
+    text.extend(
+        signal
+            .thread_name
+            .as_ref()
+            .map(|it| format!(" on thread \"{it}\"")),
+    );
+    text
+}
+
+pub(super) fn application_signal(case: &Case) -> Option<Finding> {
+    let signal = case
+        .snapshot
+        .signal
+        .as_ref()
+        .filter(|it| it.origin == SignalOrigin::Application)?;
+    Some(Finding {
+        subjects: [signal.name.clone()]
+            .into_iter()
+            .chain(signal.module.clone())
+            .collect(),
+        is_command_incidental: true,
+        ..finding(
+            Certainty::Inferred,
+            format!(
+                "{} in the application's own CPU code: this is not a GPU fault",
+                signal.name
+            ),
+            vec![
+                describe_signal(signal),
+                "that thread is not one on which the driver runs GPU work".into(),
+            ],
+            "use a CPU debugger or a core dump; any suspects are only what the GPU was doing meanwhile",
+        )
+    })
+}
+
+pub(super) fn shader_abort(case: &Case) -> Option<Finding> {
+    let messages = abort_messages(case.snapshot);
+    let first = messages.first()?;
+    let shown = |it: &crate::report::AbortMessage| match &it.text {
+        Some(text) => format!("abort message: \"{text}\""),
+        None => format!(
+            "abort message: bytes {}",
+            crate::wording::clipped(&it.bytes.to_string())
+        ),
+    };
+    Some(Finding {
+        subjects: first.text.iter().cloned().collect(),
+        ..finding(
+            Certainty::Observed,
+            format!(
+                "a shader of {} aborted itself",
+                case.describe_any_of(&case.leaders())
+            ),
+            messages.iter().take(4).map(shown).collect(),
+            "find the abort with this message in the suspects' shaders: the condition before it is the cause",
+        )
+    })
+}
+
+pub(super) fn otherwise(case: &Case) -> Finding {
+    let snapshot = case.snapshot;
+    let timing = super::timing(case);
+    let age = timing.map(|it| {
+        format!(
+            "the work had been pending for {}",
+            duration(it.since_submit_ms)
+        )
+    });
+    let mut evidence = vec![age.unwrap_or("no submitted work was pending".into())];
+    if let Some(signal) = &snapshot.signal {
+        evidence.insert(0, describe_signal(signal));
+        let place = if signal.origin == SignalOrigin::Shader {
+            "shader code"
+        } else {
+            "the driver's own code"
+        };
+        return finding(
+            Certainty::Possible,
+            format!(
+                "{} in {place}, and no known resource explains it",
+                signal.name
+            ),
+            evidence,
+            "run under the Khronos validation layer; if it finds nothing, this may be a bug of the driver",
+        );
+    }
+    match snapshot.trigger {
+        Trigger::Requested => Finding {
+            is_command_incidental: true,
+            ..finding(
+                Certainty::Possible,
+                "the application asked for this dump, and nothing in it shows a fault or a hang"
+                    .into(),
+                evidence,
+                "read the suspects as the work that was in flight at that moment",
+            )
+        },
+        Trigger::DeviceLost => {
+            if !super::is_hang(case) {
+                evidence.push(
+                    "that is too short for a timeout, so a fault is likelier than a hang".into(),
+                );
+            }
+            evidence.push(match snapshot.device.reports_faults {
+                true => "the driver reported no fault address".into(),
+                false => "this driver reports no faults".into(),
+            });
+            finding(
+                Certainty::Possible,
+                "the device was lost, and nothing shows why".into(),
+                evidence,
+                "run the same work on a CPU driver such as lavapipe, where a bad access faults at its address, \
+                 and under the Khronos validation layer",
+            )
+        }
+        _ => finding(
+            Certainty::Possible,
+            "work did not finish, and nothing shows why".into(),
+            evidence,
+            "run again with CRASHTRACE_MARKERS=sync, and under the Khronos validation layer",
+        ),
+    }
+}

@@ -1,0 +1,149 @@
+//! Waits, the marker tree and the system, as text.
+
+use crashtrace_analysis::{
+    Checkpoint, Report, Thread, TreeRow, TreeState, Wait, WaitKind, spelling,
+};
+
+use super::page::{Page, folded};
+
+const LISTED: usize = 12;
+const DESCRIPTION_LINES: usize = 64;
+
+pub fn events(page: &mut Page, report: &Report) {
+    let messages = report
+        .fault
+        .iter()
+        .flat_map(|it| it.messages.iter().cloned());
+    page.section("fault reports", folded(messages, LISTED));
+    page.section("waits", folded(report.waits.iter().map(wait), LISTED));
+    page.section(
+        "blocked threads",
+        folded(report.blocked_threads.iter().map(thread), LISTED),
+    );
+    page.section(
+        "application checkpoints",
+        folded(report.checkpoints.iter().map(checkpoint), LISTED),
+    );
+}
+
+fn wait(wait: &Wait) -> String {
+    let kind = if wait.kind == WaitKind::Event {
+        "event"
+    } else {
+        "semaphore"
+    };
+    let mut line = format!("{} waits for {kind} {}", wait.waiter, wait.semaphore);
+    line.extend(
+        wait.wants
+            .zip(wait.has)
+            .map(|(wants, has)| format!(": wants {wants}, has {has}")),
+    );
+    format!(
+        "{line}; signalled by {}",
+        wait.signalled_by.as_deref().unwrap_or("nothing submitted")
+    )
+}
+
+fn thread(thread: &Thread) -> String {
+    let name = thread.name.as_deref().unwrap_or("thread");
+    let call = format!("{}({})", thread.call, thread.waits_for.join(", "));
+    format!(
+        "{name} ({}): in {call} for {} ms",
+        thread.id, thread.blocked_ms
+    )
+}
+
+fn checkpoint(checkpoint: &Checkpoint) -> String {
+    let name = checkpoint
+        .name
+        .clone()
+        .unwrap_or(checkpoint.marker.to_string());
+    match checkpoint.stage {
+        Some(stage) => format!("{name}: the last that the driver saw at stage {stage}"),
+        None => format!("{name}: the last recorded before the first suspect"),
+    }
+}
+
+pub fn marker_tree(page: &mut Page, report: &Report) {
+    let row = |row: &TreeRow| {
+        let mark = match row.state {
+            TreeState::Finished => "[x]",
+            TreeState::Suspect => "[>]",
+            _ => "[ ]",
+        };
+        let count = if row.commands > 1 {
+            format!(" ({} commands)", row.commands)
+        } else {
+            String::new()
+        };
+        format!("{}{mark} {}{count}", "  ".repeat(row.depth), row.text)
+    };
+    page.section(
+        "markers ([x] finished, [>] suspect, [ ] pending)",
+        report.marker_tree.iter().map(row),
+    );
+}
+
+pub fn system(page: &mut Page, report: &Report) {
+    let description = report
+        .description
+        .iter()
+        .map(|(key, value)| format!("{key}: {value}"));
+    page.section("description", folded(description, DESCRIPTION_LINES));
+    let attachments = report
+        .attachments
+        .iter()
+        .map(|it| format!("{}, {} bytes", it.name, it.size));
+    page.section(
+        "attachments (`crashtrace extract` writes them out)",
+        folded(attachments, LISTED),
+    );
+
+    let (device, application) = (&report.device, &report.application);
+    let mut trigger = spelling(report.trigger);
+    trigger.extend(
+        report
+            .trigger_detail
+            .as_ref()
+            .map(|detail| format!(" ({detail})")),
+    );
+    let mut program = application.name.clone();
+    program.extend(
+        application
+            .engine
+            .as_ref()
+            .map(|engine| format!(", engine {engine}")),
+    );
+    let rows = [
+        (
+            "device",
+            format!(
+                "{} ({:04x}:{:04x}), Vulkan {}",
+                device.name, device.vendor_id, device.device_id, device.api_version
+            ),
+        ),
+        (
+            "driver",
+            format!("{} {}", device.driver_name, device.driver_info),
+        ),
+        (
+            "application",
+            format!(
+                "{program}; {}, pid {}, {} {}",
+                application.executable, application.pid, application.os, application.architecture
+            ),
+        ),
+        (
+            "trigger",
+            format!(
+                "{trigger} at {}, frame {}, markers={}",
+                report.time, report.frame, report.settings.markers
+            ),
+        ),
+        ("signature", report.signature.clone()),
+    ];
+    page.line("");
+    for (key, value) in rows {
+        page.line(format!("{:<12} {value}", format!("{key}:")));
+    }
+}

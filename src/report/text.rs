@@ -1,0 +1,39 @@
+//! The text report: what to look at first, then why, then everything around it.
+
+use crashtrace_analysis::{Report, spelling};
+
+use super::page::Page;
+use super::{context, source, suspects};
+
+pub fn render(report: &Report) -> String {
+    let mut page = Page::default();
+    let verdict = &report.verdict;
+    let (kind, certainty) = (spelling(verdict.kind), spelling(verdict.certainty));
+    page.line(format!("{kind} ({certainty}): {}", verdict.summary));
+    if let Some(location) = &report.location {
+        page.line(format!(
+            "  --> {} ({})",
+            source::place(location),
+            spelling(location.certainty)
+        ));
+    } else if let [only] = &report.loops[..] {
+        page.line(format!(
+            "  --> {} (a loop that may be the cause)",
+            source::place(&only.location)
+        ));
+    }
+    suspects::list(&mut page, report);
+    source::locations(&mut page, report);
+    page.section(
+        "evidence",
+        verdict.evidence.iter().map(|it| format!("- {it}")),
+    );
+    page.section("next step", [verdict.next_step.clone()]);
+    suspects::bound_state(&mut page, report);
+    context::events(&mut page, report);
+    context::marker_tree(&mut page, report);
+    source::shaders(&mut page, report);
+    page.section("missing", report.missing.iter().map(|it| format!("- {it}")));
+    context::system(&mut page, report);
+    page.finish()
+}
