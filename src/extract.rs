@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let dump = Dump::read(&args.dump)?;
+    let dump = Dump::read(&args.dump).with_context(|| args.dump.display().to_string())?;
     let databases = args
         .shader_db
         .iter()

@@ -9,15 +9,14 @@ use crate::{EntryPoint, Module};
 pub struct Site {
     /// Index among the module's functions.
     pub function: u32,
-    /// Index among the function's non-debug instructions; `OpFunction` is 0.
+    /// Index among the function's instructions, without debug instructions and `OpVariable`.
+    /// `OpFunction` is 0.
     pub instruction: u32,
 }
 
 impl Module {
     pub(crate) fn sites(&self, function: usize) -> impl Iterator<Item = (Site, Instruction<'_>)> {
-        let code = self
-            .body(function)
-            .filter(|instruction| !instruction.is_debug);
+        let code = self.body(function).filter(Instruction::has_site);
         let function = function as u32;
         (0..).zip(code).map(move |(instruction, it)| {
             (

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use super::{Database, Entry, read_spirv_file};
+use crate::source::disagreement;
 use crate::{DebugLevel, Identity, Module};
 
 /// Modules that are read from one database for one shader, the most promising first.
@@ -54,12 +55,12 @@ pub struct TwinSearch {
     steps: Vec<String>,
 }
 
-/// Lines come first, then the evidence that it is the very build, then source text or names.
-type Rank = (Reverse<bool>, MatchedBy, Reverse<DebugLevel>);
+/// Lines come first, then the evidence that it is the very build, then source text.
+type Rank = (Reverse<DebugLevel>, MatchedBy, Reverse<DebugLevel>);
 
 fn rank(matched_by: MatchedBy, level: DebugLevel) -> Rank {
     (
-        Reverse(level >= DebugLevel::Lines),
+        Reverse(level.min(DebugLevel::Lines)),
         matched_by,
         Reverse(level),
     )
@@ -147,11 +148,23 @@ impl TwinSearch {
 
     pub fn finish(mut self) -> Lookup {
         self.twins.sort_by_key(|(rank, _)| *rank);
+        // A weaker match may still supply the text for the strongest one's lines.
+        let agrees = |twin: &Twin| {
+            self.twins
+                .iter()
+                .take(1)
+                .all(|(_, best)| disagreement(&best.module, &twin.module).is_none())
+        };
+        let with_text = self
+            .twins
+            .iter()
+            .position(|((.., level), twin)| level.0 == DebugLevel::Source && agrees(twin));
+        self.twins.drain(..with_text.unwrap_or(0));
         let mut twins = self.twins.into_iter().map(|(_, twin)| twin);
         let twin = twins.next();
         let conflict = twin.as_ref().and_then(|best| {
             twins.filter(|other| other.matched_by == best.matched_by).find_map(|other| {
-                let difference = crate::source::disagreement(&best.module, &other.module)?;
+                let difference = disagreement(&best.module, &other.module)?;
                 let (used, other) = (&best.origin, &other.origin);
                 Some(format!("two twins disagree: {used} and {other} have the same code, but {difference}; the first is used"))
             })

@@ -13,6 +13,9 @@ use crate::{Module, Site};
 pub(super) struct Constructs {
     pub blocks: FxHashMap<u32, Block>,
     pub loops: FxHashMap<u32, Loop>,
+    /// By construct: the blocks that skip the rest of it, as `continue` does, each with the
+    /// position in the solver's code from which on that can have happened.
+    pub skips: FxHashMap<u32, Vec<(usize, u32)>>,
     /// The block of each instruction, by its index in the module.
     pub block_of: FxHashMap<usize, u32>,
 }
@@ -35,8 +38,8 @@ pub(super) struct Loop {
     pub continue_target: u32,
     /// Blocks that leave it.
     pub exits: Vec<u32>,
-    /// Blocks that skip the rest of its body.
-    pub continues: Vec<u32>,
+    /// Blocks outside it that branch to its header.
+    pub entries: Vec<u32>,
     /// Compilers also use a loop that runs once, as a way to jump forward.
     pub repeats: bool,
 }
@@ -94,7 +97,7 @@ impl Constructs {
                             site,
                             continue_target,
                             exits: Vec::new(),
-                            continues: Vec::new(),
+                            entries: Vec::new(),
                             repeats: false,
                         },
                     );
@@ -160,21 +163,30 @@ impl Constructs {
         solver
             .budget
             .spend(around.len() * (1 + block.successors.len()));
-        let returns = block.successors.is_empty();
-        let is_choice = block.condition.is_some() && block.merge.is_none();
-        for (depth, header) in around.iter().enumerate() {
-            let merge = self.blocks.get(header).and_then(|header| header.merge);
-            let Some(outer) = self.loops.get_mut(header) else {
-                continue;
-            };
-            outer.repeats |= block.successors.contains(header);
-            if returns || merge.is_some_and(|merge| block.successors.contains(&merge)) {
-                outer.exits.push(label);
-            } else if block.successors.contains(&outer.continue_target)
-                && (depth > 0 || is_choice || block.merge.is_some())
-            {
-                outer.continues.push(label);
+        for successor in block.successors.iter().filter(|it| !around.contains(it)) {
+            if let Some(entered) = self.loops.get_mut(successor) {
+                entered.entries.push(label);
             }
+        }
+        let goes_to = |target: Option<u32>| target.is_some_and(|it| block.successors.contains(&it));
+        let mut outermost_inside = label;
+        for &header in &around {
+            let mut end = self.blocks.get(&header).and_then(|header| header.merge);
+            if let Some(outer) = self.loops.get_mut(&header) {
+                outer.repeats |= goes_to(Some(header));
+                if block.successors.is_empty() || goes_to(end) {
+                    outer.exits.push(label);
+                }
+                end = Some(outer.continue_target);
+            }
+            if goes_to(end) && (outermost_inside != label || block.condition.is_some()) {
+                let from = self
+                    .blocks
+                    .get(&outermost_inside)
+                    .map_or(0, |it| it.code.end);
+                self.skips.entry(header).or_default().push((from, label));
+            }
+            outermost_inside = header;
         }
     }
 }

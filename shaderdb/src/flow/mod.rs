@@ -9,6 +9,7 @@ mod facts;
 mod layout;
 mod loops;
 mod push;
+mod slice;
 mod solver;
 mod transfer;
 

@@ -81,13 +81,9 @@ impl<'a> Solver<'a> {
         let mut changed = false;
         match instruction.op {
             None => self.budget.give_up_on_something(),
-            Some(
-                Op::Function
-                | Op::FunctionParameter
-                | Op::Variable
-                | Op::UntypedVariableKHR
-                | Op::Label,
-            ) => return false,
+            Some(Op::Function | Op::FunctionParameter | Op::UntypedVariableKHR | Op::Label) => {
+                return false;
+            }
             Some(Op::Store) => return self.store(first, &self.facts(second)),
             Some(Op::CopyMemory) => return self.store(first, &self.load(second)),
             Some(Op::ReturnValue) => {

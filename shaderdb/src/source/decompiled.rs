@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::SourceView;
 use super::lines::Lines;
-use crate::spirv::instruction::{Instruction, emit, to_bytes};
+use super::marked::{is_merge, with_markers};
+use crate::spirv::instruction::Instruction;
 use crate::spirv::operands::ids;
 use crate::{EntryPoint, Module};
 
@@ -32,6 +33,14 @@ impl SourceView {
                 .collect();
             output.place(module, &code, &mut numbers);
         }
+        let main = output.lines.iter().rposition(|line| line == "void main()");
+        numbers.extend(
+            module
+                .body(entry.function)
+                .next()
+                .map(|it| it.index)
+                .zip(main),
+        );
         let lines = Lines::from_numbers(module, |it| {
             numbers.get(&it.index).map(|&line| line as u32 + 1)
         });
@@ -44,55 +53,6 @@ impl SourceView {
             lines,
         ))
     }
-}
-
-fn is_merge(instruction: Instruction<'_>) -> bool {
-    instruction.is(Op::LoopMerge) || instruction.is(Op::SelectionMerge)
-}
-
-/// The module with its names, no other debug information, and each instruction's index as its line.
-fn with_markers(module: &Module) -> Option<Vec<u8>> {
-    use Op::*;
-    let mut out = module.words.get(..5)?.to_vec();
-    let file = out[3];
-    out[3] = file.checked_add(1)?;
-    let first_function = module.functions.first()?.body.start;
-    let (mut has_file, mut after_merge) = (false, false);
-    for instruction in module.instructions() {
-        let is_kept_name = (instruction.is(Name) || instruction.is(MemberName))
-            && module
-                .definition(instruction.arg(0))
-                .is_some_and(|target| !target.is_debug);
-        if instruction.is_debug && !is_kept_name {
-            continue;
-        }
-        let precedes_strings = matches!(
-            instruction.op,
-            Some(
-                Capability
-                    | Extension
-                    | ExtInstImport
-                    | MemoryModel
-                    | EntryPoint
-                    | ExecutionMode
-                    | ExecutionModeId
-            )
-        );
-        if !precedes_strings && !std::mem::replace(&mut has_file, true) {
-            emit(&mut out, String, &[file, u32::from(b'x')]);
-        }
-        // A marker in a loop's header would keep the decompiler from seeing a `for` loop.
-        let unmarked = matches!(
-            instruction.op,
-            Some(Label | Phi | Variable | FunctionParameter | FunctionEnd | LoopMerge)
-        );
-        if instruction.index >= first_function && !unmarked && !after_merge {
-            emit(&mut out, Line, &[file, instruction.index as u32, 0]);
-        }
-        after_merge = is_merge(instruction);
-        out.extend_from_slice(instruction.words);
-    }
-    Some(to_bytes(&out))
 }
 
 struct Output {

@@ -109,7 +109,7 @@ fn read_function(module: &Module, function: usize, files: &mut Files) -> Vec<Opt
                 (scope, inlined_at) = (instruction.arg(2), instruction.arg(3))
             }
             (_, Some((debug_op::NO_SCOPE, _))) => (scope, inlined_at) = (0, 0),
-            _ if instruction.is_debug => {}
+            _ if !instruction.has_site() => {}
             _ => {
                 positions.push(current.filter(|it| it.line > 0).map(|it| Position {
                     scope,

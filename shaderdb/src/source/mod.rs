@@ -5,6 +5,7 @@ mod decompiled;
 mod disassembly;
 mod embedded;
 mod lines;
+mod marked;
 mod roots;
 mod scopes;
 mod text;
@@ -100,10 +101,9 @@ impl SourceView {
         let mut function_names = FxHashMap::default();
         let mut only_caller = FxHashMap::default();
         for function in module.reachable_functions(entry) {
-            // glslang appends the parameter types, as in `blur(vf4;`.
-            let name = module.name(module.functions[function].id, None);
-            let name = name
-                .and_then(|name| Some(name.split('(').next()?.trim_start_matches('@').to_owned()));
+            let name = module
+                .name(module.functions[function].id, None)
+                .map(|name| plain_name(&name).to_owned());
             let name = name.or_else(|| (function == entry.function).then(|| entry.name.clone()));
             function_names.extend(name.map(|name| (function as u32, name)));
             for (site, call) in module
@@ -222,9 +222,9 @@ impl SourceView {
 
     fn read_missing_files(&mut self, source_roots: &[PathBuf]) {
         let mut roots = roots::Roots::new(source_roots);
-        let mut missing = self.lines.files();
-        missing.retain(|&file| !self.files.has_text(file));
-        for file in missing.into_iter().take(MAX_FILES_FROM_DISK) {
+        let lack = |file| Some((file, self.files.lack_of_text(file)?));
+        let missing: Vec<_> = self.lines.files().into_iter().filter_map(lack).collect();
+        for (file, lack) in missing.into_iter().take(MAX_FILES_FROM_DISK) {
             let name = self.files.name(file).to_owned();
             let result = match roots.read(&name) {
                 Ok((path, text)) => {
@@ -237,7 +237,14 @@ impl SourceView {
                 Err(reason) => reason,
             };
             self.notes
-                .push(format!("source of {name}: not in the module; {result}"));
+                .push(format!("source of {name}: {lack}; {result}"));
         }
     }
+}
+
+/// glslang appends the parameter types, as in `blur(vf4;`. An HLSL entry point's body is `@main`
+/// there, and `src.main` in DXC.
+fn plain_name(name: &str) -> &str {
+    let name = name.split('(').next().unwrap_or(name);
+    name.trim_start_matches('@').trim_start_matches("src.")
 }

@@ -49,7 +49,7 @@ impl Scopes {
                         module
                             .short_string(operand(0))
                             .filter(|it| !it.is_empty())
-                            .map(Arc::from)
+                            .map(|it| Arc::from(super::plain_name(&it)))
                     };
                     let function_name = names.entry(operand(0)).or_insert_with(read_name).clone();
                     let file = files.of_debug_source(module, operand(2));

@@ -34,6 +34,7 @@ struct File {
     /// `None` where two lines of code have the number.
     lines: BTreeMap<u32, Option<String>>,
     is_embedded: bool,
+    is_garbled: bool,
 }
 
 impl Files {
@@ -41,8 +42,11 @@ impl Files {
         let mut files = Self::default();
         for source in module.source_files() {
             let file = files.named(&source.name);
-            files.add_source(file, &source.text);
-            files.files[file as usize].is_embedded = files.line_count < MAX_LINES;
+            let intact = intact_part(&source.text);
+            files.add_source(file, intact);
+            let is_garbled = intact.len() < source.text.len();
+            files.files[file as usize].is_garbled = is_garbled;
+            files.files[file as usize].is_embedded = !is_garbled && files.line_count < MAX_LINES;
         }
         files
     }
@@ -80,10 +84,14 @@ impl Files {
         self.files.get(file as usize).map_or("", |file| &file.name)
     }
 
-    pub fn has_text(&self, file: u32) -> bool {
-        self.files
-            .get(file as usize)
-            .is_some_and(|file| !file.lines.is_empty())
+    /// Why the module does not supply the file's text, if it does not.
+    pub fn lack_of_text(&self, file: u32) -> Option<&'static str> {
+        match self.files.get(file as usize)? {
+            File {
+                is_garbled: true, ..
+            } => Some("garbled by the compiler from its first non-ASCII character on"),
+            file => file.lines.is_empty().then_some("not in the module"),
+        }
     }
 
     pub fn text(&self, file: u32, line: u32) -> Text<'_> {
@@ -151,6 +159,15 @@ impl Files {
             },
         }
     }
+}
+
+/// glslang 12 overwrites up to three bytes after a non-ASCII one with 0xff. A line end may have
+/// been among them, so the numbers of all later lines are in doubt.
+fn intact_part(text: &[u8]) -> &[u8] {
+    let damage = text
+        .windows(2)
+        .position(|pair| !pair[0].is_ascii() && pair[1] == 0xff);
+    damage.map_or(text, |position| &text[..=position])
 }
 
 fn holds_code(line: &str) -> bool {

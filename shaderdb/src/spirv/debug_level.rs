@@ -5,7 +5,7 @@ use std::fmt;
 use rspirv::spirv::{Op, SourceLanguage};
 
 use super::instruction::Instruction;
-use super::{Module, debug_op};
+use super::{Module, debug_op, generator};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -74,13 +74,12 @@ impl Module {
             .all(Op::Source)
             .next()
             .and_then(|source| SourceLanguage::from_u32(source.arg(0)));
-        // The header's upper half of word 2 is the tool's number in the Khronos registry.
-        match (self.words.get(2).map(|generator| generator >> 16), language) {
-            (Some(8), _) => "-g or -gVS (glslang)",
-            (Some(13), _) => "-g (glslc)",
-            (Some(14), _) => "-Zi or -fspv-debug=vulkan-with-source (DXC)",
-            (Some(40), _) | (_, Some(SourceLanguage::Slang)) => "-g2 (Slang)",
-            (Some(28), _) => "WriterFlags::DEBUG and Options::debug_info (naga)",
+        match (self.generator(), language) {
+            (generator::GLSLANG, _) => "-g or -gVS (glslang)",
+            (generator::GLSLC, _) => "-g (glslc)",
+            (generator::DXC, _) => "-Zi or -fspv-debug=vulkan-with-source (DXC)",
+            (generator::SLANG, _) | (_, Some(SourceLanguage::Slang)) => "-g2 (Slang)",
+            (generator::NAGA, _) => "WriterFlags::DEBUG and Options::debug_info (naga)",
             _ => "-g (glslang, glslc), -Zi (DXC), -g2 (Slang) or Options::debug_info (naga)",
         }
     }

@@ -24,6 +24,11 @@ impl<'a> Instruction<'a> {
         self.op == Some(op)
     }
 
+    /// Debug builds reorder and add local variables, so their declarations have no site.
+    pub fn has_site(&self) -> bool {
+        !self.is_debug && !self.is(Op::Variable)
+    }
+
     pub fn is_extended(&self) -> bool {
         self.is(Op::ExtInst) || self.is(Op::ExtInstWithForwardRefsKHR)
     }

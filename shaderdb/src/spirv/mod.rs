@@ -5,6 +5,7 @@ pub(crate) mod instruction;
 mod module;
 pub(crate) mod operands;
 mod parse;
+mod shadow;
 mod strip;
 mod structural;
 
@@ -29,4 +30,13 @@ pub(crate) mod debug_op {
     pub const LINE: u32 = 103;
     pub const NO_LINE: u32 = 104;
     pub const BUILD_IDENTIFIER: u32 = 105;
+}
+
+/// Tools by their number in the Khronos registry.
+mod generator {
+    pub const GLSLANG: u32 = 8;
+    pub const GLSLC: u32 = 13;
+    pub const DXC: u32 = 14;
+    pub const NAGA: u32 = 28;
+    pub const SLANG: u32 = 40;
 }

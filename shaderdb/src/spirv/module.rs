@@ -35,6 +35,8 @@ pub(super) struct Record {
     pub has_type: bool,
     pub has_result: bool,
     pub is_debug: bool,
+    /// It counts as debug information, but is code, which stripping leaves alone.
+    pub is_shadow: bool,
 }
 
 #[derive(Clone)]
@@ -151,6 +153,10 @@ impl Module {
             .into_iter()
             .filter(|entry| entry.name == name);
         named.min_by_key(|entry| Some(entry.stage) != stage)
+    }
+
+    pub(super) fn generator(&self) -> u32 {
+        self.words.get(2).map_or(0, |word| word >> 16)
     }
 
     /// `index` must come from this module.

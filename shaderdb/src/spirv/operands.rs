@@ -70,6 +70,19 @@ pub(crate) fn ids(module: &Module, instruction: Instruction<'_>) -> Vec<u32> {
         .collect()
 }
 
+/// As `ids`, with every word that the grammar does not explain.
+pub(crate) fn possible_ids(module: &Module, instruction: Instruction<'_>) -> Vec<u32> {
+    let mut ids = Vec::new();
+    for operand in operands(module, instruction) {
+        match operand {
+            Operand::Id(id) => ids.push(id),
+            Operand::Unknown(words) => ids.extend(words),
+            Operand::Literal(..) | Operand::String(_) => {}
+        }
+    }
+    ids
+}
+
 struct Reader<'a> {
     rest: &'a [u32],
     operands: Vec<Operand<'a>>,

@@ -80,6 +80,7 @@ impl Module {
                 has_type,
                 has_result,
                 is_debug: false,
+                is_shadow: false,
             });
             start += length;
         }
@@ -122,6 +123,10 @@ impl Module {
         if open_function.is_some() {
             return Err(SpirvError::Truncated("it ends inside a function"));
         }
+        for index in super::shadow::find(self) {
+            self.records[index].is_debug = true;
+            self.records[index].is_shadow = true;
+        }
         self.index_decorations();
         Ok(())
     }
@@ -159,9 +164,11 @@ impl Module {
             };
             let (target, kind) = (instruction.arg(0), instruction.arg(kind_at));
             let value = instruction.arg(kind_at + 1);
-            if REFLECTION.contains(&kind) || self.definition(target).is_some_and(|def| def.is_debug)
-            {
+            let debug_target = self.definition(target).filter(|it| it.is_debug);
+            if REFLECTION.contains(&kind) || debug_target.is_some() {
+                let of_shadow = debug_target.is_some_and(|it| self.records[it.index].is_shadow);
                 self.records[index].is_debug = true;
+                self.records[index].is_shadow = of_shadow && !REFLECTION.contains(&kind);
             } else {
                 self.decorations.entry(target).or_default().push(index);
                 self.decoration_values.insert((target, member, kind), value);

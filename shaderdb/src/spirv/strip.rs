@@ -4,7 +4,7 @@ use rspirv::spirv::Op;
 use rustc_hash::FxHashSet;
 
 use super::instruction::{Instruction, emit, to_bytes};
-use super::operands::{Operand, operands};
+use super::operands::possible_ids;
 use super::parse::HEADER_WORDS;
 use super::{Module, SpirvError};
 
@@ -29,6 +29,9 @@ pub fn strip(code: &[u8]) -> Result<Vec<u8>, SpirvError> {
             Some(id) if instruction.is(Op::String) && maybe_used.contains(&id) => {
                 emit(&mut out, Op::String, &[id, 0]);
             }
+            _ if module.records[instruction.index].is_shadow => {
+                out.extend_from_slice(instruction.words)
+            }
             _ if instruction.is_debug || is_needless_extension(instruction, !kept.is_empty()) => {}
             _ => out.extend_from_slice(instruction.words),
         }
@@ -38,23 +41,14 @@ pub fn strip(code: &[u8]) -> Result<Vec<u8>, SpirvError> {
 
 /// A string that the code refers to loses its text but must keep its id.
 fn ids_that_code_may_use(module: &Module) -> FxHashSet<u32> {
-    let mut used = FxHashSet::default();
     if module.all(Op::String).next().is_none() {
-        return used;
+        return FxHashSet::default();
     }
-    for instruction in module
+    let code = module
         .instructions()
-        .filter(|instruction| !instruction.is_debug)
-    {
-        for operand in operands(module, instruction) {
-            match operand {
-                Operand::Id(id) => used.extend([id]),
-                Operand::Unknown(words) => used.extend(words),
-                Operand::Literal(..) | Operand::String(_) => {}
-            }
-        }
-    }
-    used
+        .filter(|instruction| !instruction.is_debug);
+    code.flat_map(|instruction| possible_ids(module, instruction))
+        .collect()
 }
 
 /// Each of these would ask the device for an extension that the stripped module does not need.

@@ -31,8 +31,8 @@ fn verbatim(module: &Module) -> Vec<u32> {
     words
 }
 
-/// Ids are numbered at their first use, which pulls in their decorations and, for a global, its
-/// definition. What only debug information uses never enters.
+/// Ids are numbered at their first use, which pulls in their decorations and, for a global or a
+/// variable, its definition. What only debug information uses never enters.
 fn renumbered(module: &Module) -> Option<Vec<u32>> {
     let first_function = module
         .functions
@@ -55,7 +55,12 @@ fn renumbered(module: &Module) -> Option<Vec<u32>> {
         .instructions()
         .filter(|instruction| !instruction.is_debug)
     {
-        if instruction.index >= first_function || is_root(module, instruction)? {
+        let counts = if instruction.index < first_function {
+            is_root(module, instruction)?
+        } else {
+            instruction.has_site()
+        };
+        if counts {
             writer.instruction(instruction)?;
             while let Some(id) = writer.pending.pop_front() {
                 writer.describe(id)?;
@@ -141,7 +146,7 @@ impl Writer<'_> {
         let definition = module
             .definition(id)
             .filter(|definition| !definition.is_debug)?;
-        if definition.index < self.first_function {
+        if definition.index < self.first_function || !definition.has_site() {
             self.instruction(definition)?;
         }
         Some(())
