@@ -1,1 +1,30 @@
-//! The Vulkan layer.
+//! The Vulkan layer. It only observes; at a crash it hands a snapshot to `crashtrace_analysis`.
+//!
+//! Every hook is `unsafe` with one contract: its caller keeps Vulkan's valid usage for that call.
+//! `SAFETY` comments that say "valid usage" rest on it.
+#![allow(
+    non_snake_case,
+    reason = "the loader finds the library and its entry point by name"
+)]
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("the generated struct layouts are those of 64-bit little-endian targets");
+
+mod chain;
+mod crash;
+mod device;
+mod entry;
+mod ffi;
+mod generated;
+mod health;
+mod hooks;
+mod instance;
+mod log;
+mod markers;
+mod objects;
+mod os;
+mod queues;
+mod record;
+mod registry;
+mod sdk;
+mod threads;

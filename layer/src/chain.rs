@@ -1,0 +1,205 @@
+//! `pNext` chains: finding a node, and changing one without writing to the application's memory.
+
+use std::ffi::c_void;
+use std::{iter, ptr};
+
+use ash::vk::{self, TaggedStructure};
+
+use crate::generated::chain_sizes::CHAIN_SIZES;
+use crate::generated::loader::VkLayerDeviceCreateInfo;
+
+type Node = vk::BaseOutStructure<'static>;
+
+/// # Safety
+/// `first` is null or a valid chain that outlives the iterator.
+pub unsafe fn nodes(
+    first: *const c_void,
+) -> impl Iterator<Item = (vk::StructureType, *const c_void)> {
+    let mut next = first;
+    iter::from_fn(move || {
+        // SAFETY: every node of a valid chain starts with these two members.
+        let node = unsafe { next.cast::<Node>().as_ref() }?;
+        Some((
+            node.s_type,
+            std::mem::replace(&mut next, node.p_next.cast_const().cast()),
+        ))
+    })
+}
+
+/// # Safety
+/// As for [`nodes`], and a node of this `structure_type` starts with a `T`.
+pub unsafe fn find_as<'a, T>(
+    first: *const c_void,
+    structure_type: vk::StructureType,
+) -> Option<&'a T> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        nodes(first)
+            .find(|(found, _)| *found == structure_type)
+            .map(|(_, node)| &*node.cast())
+    }
+}
+
+/// # Safety
+/// As for [`nodes`].
+pub unsafe fn find<'a, T: TaggedStructure>(first: *const c_void) -> Option<&'a T> {
+    // SAFETY: ash ties each type to its tag.
+    unsafe { find_as(first, T::STRUCTURE_TYPE) }
+}
+
+/// A chain whose first nodes are the layer's own, and whose tail is the application's.
+pub struct Chain {
+    /// `u64` for the alignment. Each node keeps its address when this list grows.
+    owned: Vec<Vec<u64>>,
+    tail: *const c_void,
+}
+
+impl Chain {
+    /// # Safety
+    /// `original` is null or a valid chain that outlives this one.
+    pub unsafe fn new(original: *const c_void) -> Self {
+        Self {
+            owned: Vec::new(),
+            tail: original,
+        }
+    }
+
+    /// Links the nodes up and gives the first.
+    pub fn head(&mut self) -> *const c_void {
+        self.owned.iter_mut().rev().fold(self.tail, |next, node| {
+            node[1] = next as u64;
+            node.as_mut_ptr().cast_const().cast()
+        })
+    }
+
+    /// The words after `sType` and `pNext` of a private copy of this node. `None` if the chain has
+    /// no such node, or if a struct newer than the layer, which cannot be copied, comes before it.
+    pub fn edit(&mut self, structure_type: vk::StructureType) -> Option<&mut [u64]> {
+        let is_wanted = |node: &Vec<u64>| node[0] as i32 == structure_type.as_raw();
+        while !self.owned.iter().any(is_wanted) {
+            // SAFETY: the tail is a valid chain, as promised to `new`.
+            let node = unsafe { self.tail.cast::<Node>().as_ref() }?;
+            let size = size_of_node(node.s_type)?;
+            let mut copy = vec![0u64; size.div_ceil(8)];
+            // SAFETY: a node with this tag has this size.
+            unsafe {
+                ptr::copy_nonoverlapping(self.tail.cast::<u8>(), copy.as_mut_ptr().cast(), size)
+            };
+            self.owned.push(copy);
+            self.tail = node.p_next.cast_const().cast();
+        }
+        self.owned
+            .iter_mut()
+            .find(|node| is_wanted(node))
+            .map(|node| &mut node[2..])
+    }
+
+    /// Turns on the given `VkBool32` members of a feature struct, adding the struct if it is absent.
+    /// Says whether that could be done.
+    pub fn enable(&mut self, structure_type: vk::StructureType, members: &[usize]) -> bool {
+        // SAFETY: the head is a valid chain.
+        match unsafe { find_as::<Node>(self.head(), structure_type) }.map(ptr::from_ref) {
+            Some(_)
+                if members
+                    .iter()
+                    .all(|member| self.is_enabled(structure_type, *member)) =>
+            {
+                return true;
+            }
+            Some(_) => {}
+            None => {
+                let Some(size) = size_of_node(structure_type) else {
+                    return false;
+                };
+                let mut node = vec![0u64; size.div_ceil(8)];
+                node[0] = structure_type.as_raw() as u64;
+                self.owned.insert(0, node);
+            }
+        }
+        let Some(words) = self.edit(structure_type) else {
+            return false;
+        };
+        for member in members {
+            words[member / 2] |= 1 << (member % 2 * 32);
+        }
+        true
+    }
+
+    pub fn is_enabled(&mut self, structure_type: vk::StructureType, member: usize) -> bool {
+        // SAFETY: the head is a valid chain, and callers name members that the struct has.
+        unsafe {
+            nodes(self.head())
+                .find(|(found, _)| *found == structure_type)
+                .is_some_and(|(_, node)| {
+                    *node.cast::<Node>().add(1).cast::<vk::Bool32>().add(member) != 0
+                })
+        }
+    }
+}
+
+fn size_of_node(structure_type: vk::StructureType) -> Option<usize> {
+    match structure_type {
+        vk::StructureType::LOADER_DEVICE_CREATE_INFO => Some(size_of::<VkLayerDeviceCreateInfo>()),
+        crate::crash::khr_fault::FEATURES => Some(size_of::<Node>() + 4 * size_of::<vk::Bool32>()),
+        _ => {
+            let index = CHAIN_SIZES
+                .binary_search_by_key(&structure_type.as_raw(), |(tag, _)| *tag)
+                .ok()?;
+            Some(CHAIN_SIZES[index].1)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FAULT: vk::StructureType = vk::StructureType::PHYSICAL_DEVICE_FAULT_FEATURES_EXT;
+
+    fn erased<T>(node: &mut T) -> *mut c_void {
+        ptr::from_mut(node).cast()
+    }
+
+    #[test]
+    fn a_feature_that_is_off_is_turned_on_in_a_copy() {
+        let mut fault = vk::PhysicalDeviceFaultFeaturesEXT::default();
+        let mut first = vk::PhysicalDeviceVulkan12Features {
+            p_next: erased(&mut fault),
+            ..Default::default()
+        }
+        .timeline_semaphore(true);
+        // SAFETY: both nodes outlive the chain.
+        let (copy, copied_first) = unsafe {
+            let mut chain = Chain::new(erased(&mut first));
+            assert!(chain.enable(FAULT, &[1]));
+            assert_eq!(nodes(chain.head()).count(), 2);
+            (
+                *find::<vk::PhysicalDeviceFaultFeaturesEXT>(chain.head()).unwrap(),
+                *find::<vk::PhysicalDeviceVulkan12Features>(chain.head()).unwrap(),
+            )
+        };
+        assert_eq!((copy.device_fault, copy.device_fault_vendor_binary), (0, 1));
+        assert_eq!(copied_first.timeline_semaphore, 1);
+        assert_eq!(fault.device_fault_vendor_binary, 0);
+    }
+
+    #[test]
+    fn an_unknown_struct_stops_a_copy_but_not_an_addition() {
+        let mut fault = vk::PhysicalDeviceFaultFeaturesEXT::default();
+        let mut unknown = Node {
+            s_type: vk::StructureType::from_raw(1_999_999_000),
+            p_next: erased(&mut fault).cast(),
+            ..Default::default()
+        };
+        // SAFETY: both nodes outlive the chain.
+        unsafe {
+            let mut chain = Chain::new(erased(&mut unknown));
+            assert!(!chain.enable(FAULT, &[0]));
+            assert!(chain.enable(
+                vk::StructureType::PHYSICAL_DEVICE_COHERENT_MEMORY_FEATURES_AMD,
+                &[0]
+            ));
+            assert_eq!(nodes(chain.head()).count(), 3);
+        }
+    }
+}

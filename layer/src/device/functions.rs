@@ -1,0 +1,110 @@
+//! The functions of the next layer.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr;
+
+use ash::{amd, ext, khr, nv, vk};
+
+use crate::crash::khr_fault;
+use crate::ffi::AnyFunction;
+use crate::generated::{commands::COMMANDS, loss::LOSS_HOOKS};
+use crate::instance::Instance;
+
+/// A function that the next layer lacks is a stub that panics. No hook for it is handed out, and
+/// the layer calls one of its own accord only where it enabled the extension.
+pub struct Functions {
+    pub proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    /// By the index of the generated tables.
+    pub commands: Vec<Option<AnyFunction>>,
+    pub loss_calls: Vec<Option<AnyFunction>>,
+    pub core: ash::Device,
+    pub acceleration_structure: khr::acceleration_structure::DeviceFn,
+    pub buffer_marker: amd::buffer_marker::DeviceFn,
+    pub checkpoints: nv::device_diagnostic_checkpoints::DeviceFn,
+    pub debug_marker: ext::debug_marker::DeviceFn,
+    pub debug_utils: ext::debug_utils::DeviceFn,
+    pub deferred: khr::deferred_host_operations::DeviceFn,
+    pub ext_fault: ext::device_fault::DeviceFn,
+    pub khr_fault: Option<khr_fault::Functions>,
+    pub map_memory2: khr::map_memory2::DeviceFn,
+    pub ray_tracing: khr::ray_tracing_pipeline::DeviceFn,
+    pub ray_tracing_nv: nv::ray_tracing::DeviceFn,
+    pub semaphore_fd: khr::external_semaphore_fd::DeviceFn,
+    pub semaphore_win32: khr::external_semaphore_win32::DeviceFn,
+    pub shader_object: ext::shader_object::DeviceFn,
+    pub swapchain: khr::swapchain::DeviceFn,
+    /// The crashtrace test layer is below.
+    pub simulated: bool,
+}
+
+impl Functions {
+    /// # Safety
+    /// `device` is alive, and `proc_addr` is the next layer's.
+    pub unsafe fn load(
+        instance: &Instance,
+        device: vk::Device,
+        proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        let exact = |name: &CStr| unsafe {
+            // As the loader does: the commands of an instance extension come from the instance.
+            let of_instance = name.to_string_lossy().contains("DebugUtils");
+            let found =
+                of_instance.then(|| (instance.next_proc_addr)(instance.handle, name.as_ptr()));
+            found.flatten().or_else(|| proc_addr(device, name.as_ptr()))
+        };
+        // One hook serves a command's core and extension names. The KHR name goes first, as it is
+        // there only if enabled, whereas old drivers give core names beyond the application's version.
+        let any_name = |name: &CStr| -> *const c_void {
+            let name = name.to_string_lossy();
+            let core = name.trim_end_matches("KHR");
+            [format!("{core}KHR"), core.into(), format!("{core}EXT")]
+                .into_iter()
+                .find_map(|name| exact(&CString::new(name).ok()?))
+                .map_or(ptr::null(), |function| function as _)
+        };
+        Self {
+            proc_addr,
+            commands: COMMANDS
+                .iter()
+                .map(|command| exact(command.hook.name))
+                .collect(),
+            loss_calls: LOSS_HOOKS.iter().map(|hook| exact(hook.name)).collect(),
+            // SAFETY: the functions have the types that ash gives them.
+            core: unsafe { ash::Device::load_with(any_name, device) },
+            acceleration_structure: khr::acceleration_structure::DeviceFn::load(any_name),
+            buffer_marker: amd::buffer_marker::DeviceFn::load(any_name),
+            checkpoints: nv::device_diagnostic_checkpoints::DeviceFn::load(any_name),
+            debug_marker: ext::debug_marker::DeviceFn::load(any_name),
+            debug_utils: ext::debug_utils::DeviceFn::load(any_name),
+            deferred: khr::deferred_host_operations::DeviceFn::load(any_name),
+            ext_fault: ext::device_fault::DeviceFn::load(any_name),
+            // SAFETY: `exact` gives the function of each name.
+            khr_fault: unsafe { khr_fault::Functions::load(exact) },
+            map_memory2: khr::map_memory2::DeviceFn::load(any_name),
+            ray_tracing: khr::ray_tracing_pipeline::DeviceFn::load(any_name),
+            ray_tracing_nv: nv::ray_tracing::DeviceFn::load(any_name),
+            semaphore_fd: khr::external_semaphore_fd::DeviceFn::load(any_name),
+            semaphore_win32: khr::external_semaphore_win32::DeviceFn::load(any_name),
+            shader_object: ext::shader_object::DeviceFn::load(any_name),
+            swapchain: khr::swapchain::DeviceFn::load(any_name),
+            simulated: exact(c"vkCrashtraceSimulated").is_some(),
+        }
+    }
+
+    pub fn v1_0(&self) -> &ash::DeviceFnV1_0 {
+        self.core.fp_v1_0()
+    }
+
+    pub fn v1_1(&self) -> &ash::DeviceFnV1_1 {
+        self.core.fp_v1_1()
+    }
+
+    pub fn v1_2(&self) -> &ash::DeviceFnV1_2 {
+        self.core.fp_v1_2()
+    }
+
+    pub fn v1_3(&self) -> &ash::DeviceFnV1_3 {
+        self.core.fp_v1_3()
+    }
+}

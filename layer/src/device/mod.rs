@@ -1,0 +1,137 @@
+//! Devices: all that the layer knows of one.
+
+mod create;
+mod functions;
+mod hardware;
+mod request;
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use ash::vk::{self, Handle};
+use parking_lot::{Mutex, RwLock};
+
+use crate::crash::{self, Crashes};
+use crate::health::{Feature, Health};
+use crate::instance::Instance;
+use crate::markers::memory::MarkerMemory;
+use crate::objects::Objects;
+use crate::queues::{Queues, blocked::BlockedThreads, monitor::Monitor};
+use crate::registry::{LastUsed, Registry, dispatch_key};
+use crate::sdk::Callbacks;
+pub use create::{create_device, destroy_device};
+use functions::Functions;
+pub use hardware::Hardware;
+pub use request::{Capabilities, FaultExtension};
+
+thread_local!(static LAST_USED: LastUsed<Device> = const { LastUsed::new() });
+static DEVICES: Registry<Device> = Registry::new(&LAST_USED);
+
+/// Commands of the extensions that the layer may enable for itself.
+const PRIVATE_COMMANDS: [(&str, &[&str]); 4] = [
+    (
+        "VK_AMD_buffer_marker",
+        &["vkCmdWriteBufferMarkerAMD", "vkCmdWriteBufferMarker2AMD"],
+    ),
+    (
+        "VK_NV_device_diagnostic_checkpoints",
+        &[
+            "vkCmdSetCheckpointNV",
+            "vkGetQueueCheckpointDataNV",
+            "vkGetQueueCheckpointData2NV",
+        ],
+    ),
+    ("VK_EXT_device_fault", &["vkGetDeviceFaultInfoEXT"]),
+    (
+        "VK_KHR_device_fault",
+        &["vkGetDeviceFaultReportsKHR", "vkGetDeviceFaultDebugInfoKHR"],
+    ),
+];
+
+pub struct Device {
+    this: Weak<Device>,
+    pub handle: vk::Device,
+    pub instance: Arc<Instance>,
+    pub next: Functions,
+    pub hardware: Hardware,
+    pub capabilities: Capabilities,
+    pub created: Instant,
+    pub health: Health,
+    pub objects: Objects,
+    pub queues: Queues,
+    pub blocked: BlockedThreads,
+    pub marker_memory: MarkerMemory,
+    pub monitor: Monitor,
+    pub crashes: Crashes,
+    pub callbacks: Callbacks,
+    /// Commands that the driver has and that are newer than the layer.
+    pub unhooked_commands: Mutex<BTreeSet<String>>,
+    /// The layer's own threads read-lock this while they use the driver or marker memory.
+    usable: RwLock<bool>,
+}
+
+/// # Safety
+/// `handle` is null, or a device, queue or command buffer that is alive during `'a`.
+#[inline]
+pub unsafe fn of<'a>(handle: impl Handle) -> Option<&'a Device> {
+    // SAFETY: only vkDestroyDevice removes the entry.
+    unsafe { DEVICES.get(dispatch_key(handle)?) }
+}
+
+pub fn all() -> Vec<Arc<Device>> {
+    DEVICES.all()
+}
+
+impl Device {
+    pub fn share(&self) -> Option<Arc<Self>> {
+        self.this.upgrade()
+    }
+
+    /// Dumps, if this is the loss, before the application hears of it.
+    #[inline]
+    pub fn check(&self, call: &str, result: vk::Result) -> vk::Result {
+        if result == vk::Result::ERROR_DEVICE_LOST {
+            crash::on_loss(self, call);
+        }
+        result
+    }
+
+    /// Runs work on the object table, unless that has failed before.
+    #[inline]
+    pub fn track<T>(&self, work: impl FnOnce(&Objects) -> T) -> Option<T> {
+        self.health.run(Feature::Objects, || work(&self.objects))
+    }
+
+    /// For the layer's own threads: keeps the device from being destroyed under `work`.
+    pub fn while_alive<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let usable = self
+            .usable
+            .try_read_recursive_for(Duration::from_millis(100))?;
+        usable.then(work)
+    }
+
+    /// Ends the layer's own use of the driver. Says whether its threads have all left it.
+    pub fn stop_using_driver(&self, limit: Duration) -> bool {
+        self.usable
+            .try_write_for(limit)
+            .map(|mut usable| *usable = false)
+            .is_some()
+    }
+
+    /// Whether this command belongs to an extension that only the layer enabled.
+    pub fn hides(&self, name: &CStr) -> bool {
+        let name = name.to_str().unwrap_or_default();
+        let is_private = |(extension, commands): &(&str, &[&str])| {
+            commands.contains(&name)
+                && self
+                    .capabilities
+                    .added
+                    .iter()
+                    .any(|added| added == extension)
+        };
+        PRIVATE_COMMANDS.iter().any(is_private)
+            || (self.instance.hides_debug_utils && name.contains("DebugUtils"))
+    }
+}

@@ -1,0 +1,223 @@
+//! What the layer adds to a `VkDeviceCreateInfo`, and what the device can then do for it.
+
+use std::ffi::{CStr, c_char};
+
+use ash::vk::{self, StructureType};
+use ash::{amd, ext, nv};
+use crashtrace_dump::MarkerBackend;
+use crashtrace_manifest::{MarkerBackend as Choice, Markers};
+
+use super::Hardware;
+use crate::chain::Chain;
+use crate::crash::khr_fault;
+use crate::instance::Instance;
+use crate::{ffi, log};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum FaultExtension {
+    Ext,
+    Khr,
+}
+
+#[derive(Default)]
+pub struct Capabilities {
+    /// The application's extensions.
+    pub requested: Vec<String>,
+    /// The layer's.
+    pub added: Vec<String>,
+    pub backend: MarkerBackend,
+    pub fault: Option<FaultExtension>,
+    pub vendor_binary: bool,
+    pub reports_bindings: bool,
+    pub coherent_memory: bool,
+    pub queue_families: Vec<u32>,
+    pub gaps: Vec<String>,
+}
+
+impl Capabilities {
+    pub fn application_enabled(&self, extension: &CStr) -> bool {
+        self.requested
+            .iter()
+            .any(|name| name.as_bytes() == extension.to_bytes())
+    }
+}
+
+pub struct Request<'a> {
+    instance: &'a Instance,
+    hardware: &'a Hardware,
+    original: &'a vk::DeviceCreateInfo<'a>,
+    may_add: bool,
+    extensions: Vec<*const c_char>,
+    chain: Chain,
+    pub capabilities: Capabilities,
+}
+
+impl<'a> Request<'a> {
+    /// With `may_add` off, this is the application's own request, and the layer makes do with it.
+    ///
+    /// # Safety
+    /// `original` is valid.
+    pub unsafe fn new(
+        instance: &'a Instance,
+        hardware: &'a Hardware,
+        original: &'a vk::DeviceCreateInfo<'a>,
+        may_add: bool,
+    ) -> Self {
+        let (names, count) = (
+            original.pp_enabled_extension_names,
+            original.enabled_extension_count,
+        );
+        // SAFETY: the caller's promise.
+        let (extensions, requested, chain, queues) = unsafe {
+            (
+                ffi::slice(names, count).to_vec(),
+                ffi::texts(names, count),
+                Chain::new(original.p_next),
+                ffi::slice(
+                    original.p_queue_create_infos,
+                    original.queue_create_info_count,
+                ),
+            )
+        };
+        let mut queue_families: Vec<u32> = queues
+            .iter()
+            .map(|queue| queue.queue_family_index)
+            .collect();
+        queue_families.sort_unstable();
+        queue_families.dedup();
+        let capabilities = Capabilities {
+            requested,
+            queue_families,
+            ..Capabilities::default()
+        };
+        let mut request = Self {
+            instance,
+            hardware,
+            original,
+            may_add,
+            extensions,
+            chain,
+            capabilities,
+        };
+        if instance.enabled {
+            request.choose_markers();
+            request.choose_fault_extension();
+            request.choose_binding_reports();
+        }
+        request
+    }
+
+    pub fn is_the_original(&mut self) -> bool {
+        self.capabilities.added.is_empty() && self.chain.head() == self.original.p_next
+    }
+
+    pub fn info(&mut self) -> vk::DeviceCreateInfo<'_> {
+        vk::DeviceCreateInfo {
+            p_next: self.chain.head(),
+            ..*self.original
+        }
+        .enabled_extension_names(&self.extensions)
+    }
+
+    fn choose_markers(&mut self) {
+        if self.instance.settings.markers == Markers::Off {
+            return;
+        }
+        let choice = self.instance.settings.marker_backend;
+        let checkpoints = nv::device_diagnostic_checkpoints::NAME;
+        // An application that reads checkpoints would take the layer's for pointers of its own.
+        let checkpoints_are_free =
+            !self.capabilities.application_enabled(checkpoints) && self.instance.has_properties2;
+        let (backend, name) = if matches!(choice, Choice::Auto | Choice::Amd)
+            && self.extension(amd::buffer_marker::NAME)
+        {
+            (MarkerBackend::AmdBufferMarker, Choice::Amd)
+        } else if matches!(choice, Choice::Auto | Choice::Nv)
+            && checkpoints_are_free
+            && self.extension(checkpoints)
+        {
+            (MarkerBackend::NvCheckpoints, Choice::Nv)
+        } else {
+            (MarkerBackend::Portable, Choice::Portable)
+        };
+        if choice != Choice::Auto && choice != name {
+            log::warn(format_args!(
+                "marker_backend={choice} cannot be used on this device; using {name}"
+            ));
+        }
+        self.capabilities.backend = backend;
+        let coherent = StructureType::PHYSICAL_DEVICE_COHERENT_MEMORY_FEATURES_AMD;
+        self.capabilities.coherent_memory =
+            self.feature(amd::device_coherent_memory::NAME, coherent, 0);
+    }
+
+    fn choose_fault_extension(&mut self) {
+        let mut choices = [
+            (
+                FaultExtension::Ext,
+                ext::device_fault::NAME,
+                StructureType::PHYSICAL_DEVICE_FAULT_FEATURES_EXT,
+            ),
+            (FaultExtension::Khr, khr_fault::NAME, khr_fault::FEATURES),
+        ];
+        // The EXT query can be repeated, so it is the better one unless the application has chosen.
+        if self.capabilities.application_enabled(khr_fault::NAME) {
+            choices.reverse();
+        }
+        if let Some((fault, name, features)) = choices
+            .into_iter()
+            .find(|(_, name, features)| self.feature(name, *features, 0))
+        {
+            self.capabilities.fault = Some(fault);
+            self.capabilities.vendor_binary = self.feature(name, features, 1);
+        }
+    }
+
+    fn choose_binding_reports(&mut self) {
+        let Some(listener) = &self.instance.bindings else {
+            return;
+        };
+        let features = StructureType::PHYSICAL_DEVICE_ADDRESS_BINDING_REPORT_FEATURES_EXT;
+        self.capabilities.reports_bindings =
+            self.feature(ext::device_address_binding_report::NAME, features, 0) && listener.start();
+    }
+
+    /// Says whether the device will have this extension.
+    fn extension(&mut self, name: &'static CStr) -> bool {
+        let text = name.to_string_lossy().into_owned();
+        if self.capabilities.application_enabled(name) || self.capabilities.added.contains(&text) {
+            return true;
+        }
+        let can_add = self.may_add && self.hardware.offers(name);
+        if can_add {
+            self.extensions.push(name.as_ptr());
+            self.capabilities.added.push(text);
+        }
+        can_add
+    }
+
+    /// Says whether the device will have this member of an extension's feature struct turned on.
+    fn feature(
+        &mut self,
+        extension: &'static CStr,
+        features: StructureType,
+        member: usize,
+    ) -> bool {
+        if !self.hardware.offers(extension) {
+            return false;
+        }
+        if !self.chain.is_enabled(features, member) {
+            if !self.may_add || !self.hardware.features(self.instance, features)[member] {
+                return false;
+            }
+            if !self.chain.enable(features, &[member]) {
+                self.capabilities.gaps.push(format!(
+                    "a feature of {} is off: the application's chain has it off behind a struct newer than the layer",
+                    extension.to_string_lossy()
+                ));
+                return false;
+            }
+        }
+        self.extension(extension)
+    }
+}

@@ -1,0 +1,371 @@
+//! Shader modules, pipelines and shader objects. They hold their code by hash.
+
+use std::ffi::c_void;
+
+use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Subset};
+use crashtrace_dump::{ShaderCode, ShaderUse};
+
+use super::{Kind, Objects, create_hook, created, destroy_hook, shaders};
+use crate::chain;
+use crate::device::{self, Device};
+use crate::ffi::{self, Allocator};
+use crate::hooks::{UNKNOWN_DEVICE, hook_table};
+
+hook_table! {
+    create_module: c"vkCreateShaderModule",
+    destroy_module: c"vkDestroyShaderModule",
+    create_graphics: c"vkCreateGraphicsPipelines",
+    create_compute: c"vkCreateComputePipelines",
+    create_ray_tracing: c"vkCreateRayTracingPipelinesKHR",
+    create_ray_tracing_nv: c"vkCreateRayTracingPipelinesNV",
+    destroy_pipeline: c"vkDestroyPipeline",
+    create_shaders: c"vkCreateShadersEXT",
+    destroy_shader: c"vkDestroyShaderEXT",
+    create_operation: c"vkCreateDeferredOperationKHR",
+    destroy_operation: c"vkDestroyDeferredOperationKHR",
+    join_operation: c"vkDeferredOperationJoinKHR",
+    operation_result: c"vkGetDeferredOperationResultKHR",
+}
+
+/// `VkPipelineBinaryInfoKHR`, which is newer than ash.
+#[repr(C)]
+struct BinaryInfo {
+    header: vk::BaseInStructure<'static>,
+    binary_count: u32,
+}
+const BINARY_INFO: vk::StructureType = vk::StructureType::from_raw(1_000_483_002);
+
+/// Pipelines whose handles the driver will write when a deferred operation completes.
+pub struct Deferred {
+    handles_address: usize,
+    shaders: Vec<Vec<ShaderUse>>,
+}
+
+/// The shaders of a pipeline's own stages and of its libraries.
+unsafe fn shaders_of(
+    device: &Device,
+    chain: *const c_void,
+    stages: &[vk::PipelineShaderStageCreateInfo],
+    libraries: Option<&vk::PipelineLibraryCreateInfoKHR>,
+) -> Vec<ShaderUse> {
+    // SAFETY: the callers pass parts of a valid create info.
+    let (from_binary, mut all, libraries) = unsafe {
+        let from_binary = chain::find_as::<BinaryInfo>(chain, BINARY_INFO)
+            .is_some_and(|info| info.binary_count > 0);
+        (
+            from_binary,
+            stages
+                .iter()
+                .map(|stage| shaders::of_stage(device, stage, from_binary))
+                .collect::<Vec<_>>(),
+            libraries.map_or(&[][..], |info| {
+                ffi::slice(info.p_libraries, info.library_count)
+            }),
+        )
+    };
+    for library in libraries {
+        let linked = |kind: &mut Kind| {
+            if let Kind::Pipeline(shaders) = kind {
+                Some(shaders.clone())
+            } else {
+                None
+            }
+        };
+        all.extend(device.objects.update(*library, linked).unwrap_or_default());
+    }
+    if from_binary && all.is_empty() {
+        all.push(ShaderUse {
+            code: ShaderCode::Binary,
+            ..ShaderUse::default()
+        });
+    }
+    all
+}
+
+unsafe fn graphics(device: &Device, info: &vk::GraphicsPipelineCreateInfo) -> Vec<ShaderUse> {
+    // SAFETY: valid usage; the stages are read only where the pipeline has state that uses them.
+    unsafe {
+        let libraries = chain::find::<vk::PipelineLibraryCreateInfoKHR>(info.p_next);
+        let is_library = match chain::find::<vk::PipelineCreateFlags2CreateInfoKHR>(info.p_next) {
+            Some(wide) => wide.flags.contains(vk::PipelineCreateFlags2KHR::LIBRARY),
+            None => info.flags.contains(vk::PipelineCreateFlags::LIBRARY_KHR),
+        };
+        let has_stages = match chain::find::<vk::GraphicsPipelineLibraryCreateInfoEXT>(info.p_next)
+        {
+            Some(subset) => subset
+                .flags
+                .intersects(Subset::PRE_RASTERIZATION_SHADERS | Subset::FRAGMENT_SHADER),
+            None => !is_library && libraries.is_none_or(|libraries| libraries.library_count == 0),
+        };
+        let stages = ffi::slice(info.p_stages, if has_stages { info.stage_count } else { 0 });
+        shaders_of(device, info.p_next, stages, libraries)
+    }
+}
+
+unsafe fn compute(device: &Device, info: &vk::ComputePipelineCreateInfo) -> Vec<ShaderUse> {
+    // SAFETY: valid usage.
+    unsafe { shaders_of(device, info.p_next, std::slice::from_ref(&info.stage), None) }
+}
+
+unsafe fn ray_tracing(
+    device: &Device,
+    info: &vk::RayTracingPipelineCreateInfoKHR,
+) -> Vec<ShaderUse> {
+    // SAFETY: valid usage.
+    unsafe {
+        shaders_of(
+            device,
+            info.p_next,
+            ffi::slice(info.p_stages, info.stage_count),
+            info.p_library_info.as_ref(),
+        )
+    }
+}
+
+unsafe fn ray_tracing_nv(
+    device: &Device,
+    info: &vk::RayTracingPipelineCreateInfoNV,
+) -> Vec<ShaderUse> {
+    // SAFETY: valid usage.
+    unsafe {
+        shaders_of(
+            device,
+            info.p_next,
+            ffi::slice(info.p_stages, info.stage_count),
+            None,
+        )
+    }
+}
+
+/// The hook of a call that creates several pipelines. Whatever its result, each handle is null or valid.
+macro_rules! pipelines_hook {
+    ($name:ident, $($next:ident).+ $(().$function:ident)?, $info:ty, $shaders:ident) => {
+        unsafe extern "system" fn $name(
+            handle: vk::Device,
+            cache: vk::PipelineCache,
+            count: u32,
+            infos: *const $info,
+            allocator: Allocator,
+            out: *mut vk::Pipeline,
+        ) -> vk::Result {
+            // SAFETY: valid usage.
+            unsafe {
+                let Some(device) = device::of(handle) else { return UNKNOWN_DEVICE };
+                let result = (device.next.$($next).+ $(().$function)?)(handle, cache, count, infos, allocator, out);
+                device.track(|objects| {
+                    for (pipeline, info) in ffi::slice(out, count).iter().zip(ffi::slice(infos, count)) {
+                        if *pipeline != vk::Pipeline::null() {
+                            objects.insert(*pipeline, Kind::Pipeline($shaders(device, info)));
+                        }
+                    }
+                });
+                result
+            }
+        }
+    };
+}
+pipelines_hook!(
+    create_graphics,
+    v1_0().create_graphics_pipelines,
+    vk::GraphicsPipelineCreateInfo,
+    graphics
+);
+pipelines_hook!(
+    create_compute,
+    v1_0().create_compute_pipelines,
+    vk::ComputePipelineCreateInfo,
+    compute
+);
+pipelines_hook!(
+    create_ray_tracing_nv,
+    ray_tracing_nv.create_ray_tracing_pipelines_nv,
+    vk::RayTracingPipelineCreateInfoNV,
+    ray_tracing_nv
+);
+
+unsafe fn module(device: &Device, info: &vk::ShaderModuleCreateInfo) -> Kind {
+    // SAFETY: valid usage.
+    Kind::ShaderModule(unsafe { shaders::take_in(device, info.p_code.cast(), info.code_size) })
+}
+
+create_hook!(
+    create_module,
+    v1_0().create_shader_module,
+    vk::ShaderModuleCreateInfo,
+    vk::ShaderModule,
+    module
+);
+destroy_hook!(
+    destroy_module,
+    v1_0().destroy_shader_module,
+    vk::ShaderModule
+);
+destroy_hook!(destroy_pipeline, v1_0().destroy_pipeline, vk::Pipeline);
+destroy_hook!(
+    destroy_shader,
+    shader_object.destroy_shader_ext,
+    vk::ShaderEXT
+);
+destroy_hook!(
+    destroy_operation,
+    deferred.destroy_deferred_operation_khr,
+    vk::DeferredOperationKHR
+);
+
+unsafe extern "system" fn create_shaders(
+    handle: vk::Device,
+    count: u32,
+    infos: *const vk::ShaderCreateInfoEXT,
+    allocator: Allocator,
+    out: *mut vk::ShaderEXT,
+) -> vk::Result {
+    // SAFETY: valid usage. Whatever the result, each handle is null or valid.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result =
+            (device.next.shader_object.create_shaders_ext)(handle, count, infos, allocator, out);
+        device.track(|objects| {
+            for (shader, info) in ffi::slice(out, count).iter().zip(ffi::slice(infos, count)) {
+                if *shader != vk::ShaderEXT::null() {
+                    objects.insert(
+                        *shader,
+                        Kind::ShaderObject(Box::new(shaders::of_shader_object(device, info))),
+                    );
+                }
+            }
+        });
+        result
+    }
+}
+
+impl Deferred {
+    /// # Safety
+    /// The driver has written the handles, and the application has not yet been told so.
+    unsafe fn complete(self, objects: &Objects) {
+        // SAFETY: the caller's promise.
+        let handles = unsafe {
+            ffi::slice(
+                self.handles_address as *const vk::Pipeline,
+                self.shaders.len() as u32,
+            )
+        };
+        for (pipeline, shaders) in handles.iter().zip(self.shaders) {
+            objects.insert(*pipeline, Kind::Pipeline(shaders));
+        }
+    }
+}
+
+fn swap_deferred(
+    objects: &Objects,
+    operation: vk::DeferredOperationKHR,
+    new: Option<Deferred>,
+) -> Option<Deferred> {
+    objects.update(operation, |kind| {
+        if let Kind::DeferredOperation(slot) = kind {
+            std::mem::replace(slot, new)
+        } else {
+            None
+        }
+    })
+}
+
+unsafe extern "system" fn create_ray_tracing(
+    handle: vk::Device,
+    operation: vk::DeferredOperationKHR,
+    cache: vk::PipelineCache,
+    count: u32,
+    infos: *const vk::RayTracingPipelineCreateInfoKHR,
+    allocator: Allocator,
+    out: *mut vk::Pipeline,
+) -> vk::Result {
+    // SAFETY: valid usage; the handles are read only once the driver has written them.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let shaders = device.track(|_| {
+            ffi::slice(infos, count)
+                .iter()
+                .map(|info| ray_tracing(device, info))
+                .collect()
+        });
+        let create = device.next.ray_tracing.create_ray_tracing_pipelines_khr;
+        let result = create(handle, operation, cache, count, infos, allocator, out);
+        device.track(|objects| {
+            let pipelines = Deferred {
+                handles_address: out as usize,
+                shaders: shaders.unwrap_or_default(),
+            };
+            if result == vk::Result::OPERATION_DEFERRED_KHR {
+                swap_deferred(objects, operation, Some(pipelines));
+            } else {
+                pipelines.complete(objects);
+            }
+        });
+        result
+    }
+}
+
+unsafe extern "system" fn create_operation(
+    handle: vk::Device,
+    allocator: Allocator,
+    out: *mut vk::DeferredOperationKHR,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result = (device.next.deferred.create_deferred_operation_khr)(handle, allocator, out);
+        created(device, result, out, || Kind::DeferredOperation(None))
+    }
+}
+
+unsafe extern "system" fn join_operation(
+    handle: vk::Device,
+    operation: vk::DeferredOperationKHR,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result = (device.next.deferred.deferred_operation_join_khr)(handle, operation);
+        if result == vk::Result::SUCCESS {
+            operation_completed(device, operation);
+        }
+        result
+    }
+}
+
+unsafe extern "system" fn operation_result(
+    handle: vk::Device,
+    operation: vk::DeferredOperationKHR,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result = (device.next.deferred.get_deferred_operation_result_khr)(handle, operation);
+        if result != vk::Result::NOT_READY {
+            operation_completed(device, operation);
+        }
+        result
+    }
+}
+
+/// # Safety
+/// The operation is complete.
+unsafe fn operation_completed(device: &Device, operation: vk::DeferredOperationKHR) {
+    device.track(|objects| {
+        // Another thread that learns of the completion waits here, and so cannot free the handles yet.
+        objects.get(operation)?.exclusively(|| {
+            // SAFETY: the caller's promise.
+            swap_deferred(objects, operation, None)
+                .map(|pipelines| unsafe { pipelines.complete(objects) })
+        })
+    });
+}

@@ -1,0 +1,73 @@
+use std::io::Read;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::ptr;
+
+/// Safe to call in a signal handler.
+pub fn thread_id() -> u64 {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    // SAFETY: it takes no arguments and cannot fail.
+    return unsafe { libc::syscall(libc::SYS_gettid) } as u64;
+    #[cfg(not(any(target_os = "linux", target_os = "android")))]
+    // SAFETY: as above.
+    return unsafe { libc::pthread_self() } as u64;
+}
+
+/// A thread started in `work` inherits the mask, so it never takes a signal meant for the application.
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let (mut blocked, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        for fault in [
+            libc::SIGSEGV,
+            libc::SIGBUS,
+            libc::SIGILL,
+            libc::SIGFPE,
+            libc::SIGTRAP,
+            libc::SIGSYS,
+        ] {
+            libc::sigdelset(blocked.as_mut_ptr(), fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), previous.as_mut_ptr());
+    }
+    let result = work();
+    // SAFETY: the call above filled `previous`.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), ptr::null_mut()) };
+    result
+}
+
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the library is never unloaded, so the handler stays callable.
+    unsafe { libc::atexit(handler) };
+}
+
+/// The linker's `nodelete` does this here.
+pub fn pin_library() {}
+
+/// Reads memory that the application may have unmapped: the kernel copies it and reports a bad
+/// address as an error.
+///
+/// # Safety
+/// None is needed here; on Windows the range must be mapped.
+pub unsafe fn read_memory(address: usize, length: usize) -> Option<Vec<u8>> {
+    /// What any pipe takes without blocking.
+    const PIECE: usize = 4096;
+    let (mut reader, writer) = std::io::pipe().ok()?;
+    let mut bytes = vec![0; length];
+    for (index, piece) in bytes.chunks_mut(PIECE).enumerate() {
+        // SAFETY: the kernel checks the range.
+        let written = unsafe {
+            libc::write(
+                writer.as_raw_fd(),
+                (address + index * PIECE) as _,
+                piece.len(),
+            )
+        };
+        if usize::try_from(written) != Ok(piece.len()) {
+            return None;
+        }
+        reader.read_exact(piece).ok()?;
+    }
+    Some(bytes)
+}

@@ -1,0 +1,40 @@
+use std::ffi::c_void;
+
+#[link(name = "kernel32")]
+unsafe extern "system" {
+    safe fn GetCurrentThreadId() -> u32;
+    fn GetModuleHandleExW(flags: u32, name: *const c_void, module: *mut *mut c_void) -> i32;
+}
+
+pub fn thread_id() -> u64 {
+    GetCurrentThreadId().into()
+}
+
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+/// Windows ends all other threads before it runs a library's exit handlers, so none is needed.
+pub fn at_exit(_handler: extern "C" fn()) {}
+
+/// The loader frees the library in vkDestroyInstance, but a thread stuck in the driver may still need it.
+pub fn pin_library() {
+    const PIN: u32 = 1;
+    const FROM_ADDRESS: u32 = 4;
+    let mut module = std::ptr::null_mut();
+    // SAFETY: the address lies in this library, and `module` is writable.
+    unsafe {
+        GetModuleHandleExW(
+            PIN | FROM_ADDRESS,
+            pin_library as *const c_void,
+            &mut module,
+        )
+    };
+}
+
+/// # Safety
+/// The range is mapped.
+pub unsafe fn read_memory(address: usize, length: usize) -> Option<Vec<u8>> {
+    // SAFETY: the caller's promise.
+    Some(unsafe { std::slice::from_raw_parts(address as *const u8, length) }.to_vec())
+}

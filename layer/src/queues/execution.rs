@@ -1,0 +1,131 @@
+//! One run of a recording, and what its markers say of that run.
+//!
+//! Marker words are fixed when a buffer is recorded, so the host clears them at each submission.
+//! It cannot while a simultaneous-use buffer is still pending, and then they say less.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use crashtrace_dump::MarkerState;
+
+use crate::markers::Mark;
+use crate::record::recording::Recording;
+
+#[derive(Default)]
+pub struct Usage {
+    /// Rises each time the words are cleared.
+    generation: AtomicU64,
+    pending: AtomicU32,
+    queue: AtomicU32,
+    /// It is pending on more than one queue, and any of them may have written a word.
+    on_several_queues: AtomicBool,
+}
+
+#[derive(Clone)]
+pub struct Execution {
+    pub handle: u64,
+    /// `None` if the layer has no log of this command buffer.
+    pub recording: Option<Arc<Recording>>,
+    generation: u64,
+    /// The words were cleared for this run.
+    is_fresh: bool,
+}
+
+impl Recording {
+    /// Whether submitting it now would find its words still in use.
+    pub fn is_in_simultaneous_use(&self) -> bool {
+        (self.simultaneous && self.usage.pending.load(SeqCst) > 0)
+            || self
+                .secondaries
+                .iter()
+                .filter_map(|(_, secondary)| secondary.as_ref())
+                .any(|secondary| secondary.is_in_simultaneous_use())
+    }
+}
+
+impl Execution {
+    /// Adds a run of this command buffer to the list, followed by those of its secondaries.
+    ///
+    /// # Safety
+    /// The device is alive.
+    pub unsafe fn start(
+        list: &mut Vec<Self>,
+        handle: u64,
+        recording: Option<Arc<Recording>>,
+        queue: u32,
+    ) {
+        let Some(recording) = recording else {
+            return list.push(Self {
+                handle,
+                recording: None,
+                generation: 0,
+                is_fresh: false,
+            });
+        };
+        let usage = &recording.usage;
+        // Without simultaneous use, a submission proves that the one before it is over.
+        let is_fresh = usage.pending.fetch_add(1, SeqCst) == 0 || !recording.simultaneous;
+        if is_fresh {
+            usage.generation.fetch_add(1, SeqCst);
+            usage.queue.store(queue, SeqCst);
+            usage.on_several_queues.store(false, SeqCst);
+            // SAFETY: the caller's promise.
+            unsafe { recording.slots.clear() };
+        } else if usage.queue.load(SeqCst) != queue {
+            usage.on_several_queues.store(true, SeqCst);
+        }
+        list.push(Self {
+            handle,
+            recording: Some(Arc::clone(&recording)),
+            generation: usage.generation.load(SeqCst),
+            is_fresh,
+        });
+        for (handle, secondary) in &recording.secondaries {
+            // SAFETY: the caller's promise.
+            unsafe { Self::start(list, *handle, secondary.clone(), queue) };
+        }
+    }
+
+    pub fn end(&self) {
+        if let Some(recording) = &self.recording {
+            recording.usage.pending.fetch_sub(1, SeqCst);
+        }
+    }
+
+    pub fn marks(&self) -> &[Mark] {
+        self.recording
+            .as_ref()
+            .map_or(&[], |recording| &recording.marks)
+    }
+
+    /// The application has submitted the buffer again, so this run is over.
+    pub fn is_superseded(&self) -> bool {
+        self.recording
+            .as_ref()
+            .is_some_and(|recording| recording.usage.generation.load(SeqCst) != self.generation)
+    }
+
+    /// Whether a written word was written by this run.
+    pub fn owns_words(&self) -> bool {
+        let alone = |recording: &Arc<Recording>| !recording.usage.on_several_queues.load(SeqCst);
+        self.is_fresh && !self.is_superseded() && self.recording.as_ref().is_some_and(alone)
+    }
+
+    /// For the back ends that write to memory.
+    ///
+    /// # Safety
+    /// The device is alive.
+    pub unsafe fn state(&self, mark: &Mark) -> MarkerState {
+        let Some(recording) = &self.recording else {
+            return MarkerState::Unknown;
+        };
+        // SAFETY: the caller's promise.
+        let state = unsafe { recording.slots.state(mark.slot) };
+        // Checked after the read, as another thread may be clearing the words.
+        match state {
+            _ if self.is_superseded() => MarkerState::Reached,
+            MarkerState::Reached if !self.owns_words() => MarkerState::Unknown,
+            state => state,
+        }
+    }
+}

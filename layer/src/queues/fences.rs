@@ -1,0 +1,110 @@
+//! The layer's own fences, which tell it when work ends whether or not the application asks.
+
+use std::time::Duration;
+
+use ash::vk;
+
+use super::Queue;
+use crate::device::Device;
+
+/// How long vkDestroyDevice waits for a fence that follows work which the application knows is over.
+const TEARDOWN_LIMIT: Duration = Duration::from_secs(1);
+
+pub fn take(device: &Device, queue: &Queue) -> Option<vk::Fence> {
+    let spare = queue.state.lock().spare_fences.pop();
+    spare.or_else(|| {
+        // SAFETY: plain creation of the layer's own object.
+        unsafe {
+            device
+                .next
+                .core
+                .create_fence(&vk::FenceCreateInfo::default(), None)
+        }
+        .ok()
+    })
+}
+
+/// Retires the work whose fences are signalled. `Ok(false)`: another thread is at it.
+///
+/// # Safety
+/// The device is alive.
+pub unsafe fn poll(device: &Device, queue: &Queue) -> Result<bool, vk::Result> {
+    let Some(_turn) = queue.fence_turn.try_lock() else {
+        return Ok(false);
+    };
+    loop {
+        let Some((serial, fence)) = queue.state.lock().fences.front().copied() else {
+            return Ok(true);
+        };
+        // SAFETY: the caller's promise, and the turn makes the fence this thread's.
+        unsafe {
+            if !device.next.core.get_fence_status(fence)? {
+                return Ok(true);
+            }
+            queue.change(|state| state.finish(serial, queue.backend));
+            device.next.core.reset_fences(&[fence])?;
+        }
+        let mut state = queue.state.lock();
+        state.fences.pop_front();
+        state.spare_fences.push(fence);
+    }
+}
+
+/// Polls every queue from inside a call of the application's.
+pub fn poll_for_application(device: &Device) {
+    for queue in device
+        .queues
+        .all()
+        .iter()
+        .filter(|queue| queue.pending_range().is_some())
+    {
+        // SAFETY: the application is making a call on the device.
+        if let Err(error) = unsafe { poll(device, queue) } {
+            _ = device.check("vkGetFenceStatus", error);
+        }
+    }
+}
+
+/// Waits for the newest work of this queue, from inside a call of the application's.
+pub fn wait_for_newest(device: &Device, queue: &Queue, limit: Duration) -> vk::Result {
+    let Some(_turn) = queue.fence_turn.try_lock_for(limit) else {
+        return vk::Result::TIMEOUT;
+    };
+    let Some((_, fence)) = queue.state.lock().fences.back().copied() else {
+        return vk::Result::SUCCESS;
+    };
+    // SAFETY: the turn makes the fence this thread's.
+    unsafe {
+        device
+            .next
+            .core
+            .wait_for_fences(&[fence], true, limit.as_nanos() as u64)
+    }
+    .err()
+    .unwrap_or(vk::Result::SUCCESS)
+}
+
+/// # Safety
+/// The device is about to be destroyed, and no other thread uses it.
+pub unsafe fn destroy_all(device: &Device) {
+    for queue in device.queues.all() {
+        let state = std::mem::take(&mut *queue.state.lock());
+        let submitted: Vec<_> = state.fences.iter().map(|(_, fence)| *fence).collect();
+        // SAFETY: the caller's promise. A fence that is still pending is leaked.
+        unsafe {
+            let is_pending = !submitted.is_empty()
+                && device.next.core.wait_for_fences(
+                    &submitted,
+                    true,
+                    TEARDOWN_LIMIT.as_nanos() as u64,
+                ) == Err(vk::Result::TIMEOUT);
+            for fence in submitted
+                .iter()
+                .filter(|_| !is_pending)
+                .chain(&state.spare_fences)
+            {
+                device.next.core.destroy_fence(*fence, None);
+            }
+        }
+    }
+}

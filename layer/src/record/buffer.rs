@@ -1,0 +1,295 @@
+//! The life of command buffers and their pools.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use ash::vk::{self, CommandBufferUsageFlags as Usage, Handle};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::recording::{Recording, SharedName};
+use crate::device::{self, Device};
+use crate::ffi::{self, Allocator};
+use crate::health::{self, Feature};
+use crate::hooks::{UNKNOWN_DEVICE, hook_table};
+use crate::markers::{Marking, Policy, Writer};
+use crate::objects::{self, Kind};
+use crate::registry::{LastUsed, Registry};
+
+thread_local!(static LAST_USED: LastUsed<CommandBuffer> = const { LastUsed::new() });
+static BUFFERS: Registry<CommandBuffer> = Registry::new(&LAST_USED);
+
+hook_table! {
+    create_pool: c"vkCreateCommandPool",
+    destroy_pool: c"vkDestroyCommandPool",
+    allocate: c"vkAllocateCommandBuffers",
+    free: c"vkFreeCommandBuffers",
+    begin: c"vkBeginCommandBuffer",
+    end: c"vkEndCommandBuffer",
+}
+
+pub struct Pool {
+    policy: Policy,
+    buffers: FxHashSet<u64>,
+}
+
+pub struct CommandBuffer {
+    pub handle: vk::CommandBuffer,
+    pub device: Arc<Device>,
+    pub name: SharedName,
+    policy: Policy,
+    is_secondary: bool,
+    /// Vulkan lets one thread at a time record, so this is never contended.
+    pub recorder: Mutex<Recorder>,
+}
+
+#[derive(Default)]
+pub struct Recorder {
+    pub log: Recording,
+    marking: Marking,
+    /// The finished recording, which pending work shares.
+    sealed: Option<Arc<Recording>>,
+    /// An earlier one, to be reused once nothing shares it.
+    spare: Option<Arc<Recording>>,
+}
+
+impl CommandBuffer {
+    /// # Safety
+    /// The command buffer is not freed during `'a`.
+    #[inline]
+    pub unsafe fn of<'a>(handle: vk::CommandBuffer) -> Option<&'a Self> {
+        // SAFETY: the caller's promise.
+        unsafe { BUFFERS.get(handle.as_raw()) }
+    }
+
+    pub fn writer<'a>(&'a self, recorder: &'a mut Recorder) -> Writer<'a> {
+        let Recorder { log, marking, .. } = recorder;
+        Writer {
+            device: &self.device,
+            handle: self.handle,
+            policy: self.policy,
+            log,
+            marking,
+        }
+    }
+}
+
+pub fn share(handle: u64) -> Option<Arc<CommandBuffer>> {
+    BUFFERS.share(handle)
+}
+
+/// What this command buffer would run if it were submitted now.
+pub fn sealed(handle: vk::CommandBuffer) -> Option<Arc<Recording>> {
+    let buffer =
+        share(handle.as_raw()).filter(|buffer| buffer.device.health.works(Feature::Recording))?;
+    // The limit matters only if a command buffer is made to execute itself.
+    buffer
+        .recorder
+        .try_lock_for(std::time::Duration::from_secs(1))?
+        .sealed
+        .clone()
+}
+
+pub fn forget_all(device: &Arc<Device>) {
+    BUFFERS.remove_where(|buffer| Arc::ptr_eq(&buffer.device, device));
+}
+
+impl Recorder {
+    fn begin(&mut self, buffer: &CommandBuffer, flags: Usage) {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        // Pending work may still hold the last recording, but seldom the one before it.
+        if self
+            .sealed
+            .as_mut()
+            .is_some_and(|last| Arc::get_mut(last).is_none())
+        {
+            mem::swap(&mut self.sealed, &mut self.spare);
+        }
+        match self.sealed.as_mut().and_then(Arc::get_mut) {
+            // This leaves an empty shell, whose allocation `end` uses again.
+            Some(unshared) => {
+                mem::swap(&mut self.log, unshared);
+                unshared.clear();
+            }
+            None => self.sealed = None,
+        }
+        self.log.clear();
+        self.log
+            .name
+            .get_or_insert_with(|| Arc::clone(&buffer.name));
+        self.log.id = NEXT_ID.fetch_add(1, Relaxed);
+        self.log.simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
+        self.log.gap = buffer.policy.gap;
+        self.marking = Marking::new(
+            buffer.is_secondary,
+            flags.contains(Usage::RENDER_PASS_CONTINUE),
+        );
+    }
+
+    fn end(&mut self) {
+        self.log.epoch = objects::epoch();
+        match self.sealed.as_mut().and_then(Arc::get_mut) {
+            Some(shell) => mem::swap(&mut self.log, shell),
+            None => self.sealed = Some(Arc::new(mem::take(&mut self.log))),
+        }
+    }
+}
+
+unsafe extern "system" fn create_pool(
+    handle: vk::Device,
+    info: *const vk::CommandPoolCreateInfo,
+    allocator: Allocator,
+    out: *mut vk::CommandPool,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result = (device.next.v1_0().create_command_pool)(handle, info, allocator, out);
+        objects::created(device, result, out, || {
+            let is_protected = (*info)
+                .flags
+                .contains(vk::CommandPoolCreateFlags::PROTECTED);
+            let policy = Policy::choose(device, (*info).queue_family_index, is_protected);
+            Kind::CommandPool(Pool {
+                policy,
+                buffers: FxHashSet::default(),
+            })
+        })
+    }
+}
+
+unsafe extern "system" fn destroy_pool(
+    handle: vk::Device,
+    pool: vk::CommandPool,
+    allocator: Allocator,
+) {
+    // SAFETY: valid usage.
+    let Some(device) = (unsafe { device::of(handle) }) else {
+        return;
+    };
+    health::contain(|| {
+        let buffers = with_pool(device, pool, |pool| mem::take(&mut pool.buffers));
+        buffers
+            .into_iter()
+            .flatten()
+            .for_each(|buffer| drop(BUFFERS.remove(buffer)));
+    });
+    objects::destroyed(device, pool);
+    // SAFETY: the application's own call, passed on.
+    unsafe { (device.next.v1_0().destroy_command_pool)(handle, pool, allocator) }
+}
+
+fn with_pool<T>(
+    device: &Device,
+    pool: vk::CommandPool,
+    work: impl FnOnce(&mut Pool) -> T,
+) -> Option<T> {
+    device.objects.update(pool, |kind| {
+        if let Kind::CommandPool(pool) = kind {
+            Some(work(pool))
+        } else {
+            None
+        }
+    })
+}
+
+unsafe extern "system" fn allocate(
+    handle: vk::Device,
+    info: *const vk::CommandBufferAllocateInfo,
+    out: *mut vk::CommandBuffer,
+) -> vk::Result {
+    // SAFETY: valid usage; on success the driver has filled `out`.
+    let (device, info, allocated) = unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result = (device.next.v1_0().allocate_command_buffers)(handle, info, out);
+        if result != vk::Result::SUCCESS {
+            return result;
+        }
+        (
+            device,
+            &*info,
+            ffi::slice(out, (*info).command_buffer_count),
+        )
+    };
+    health::contain(|| {
+        let policy = with_pool(device, info.command_pool, |pool| {
+            pool.buffers
+                .extend(allocated.iter().map(|buffer| buffer.as_raw()));
+            pool.policy
+        });
+        for handle in allocated {
+            let buffer = CommandBuffer {
+                handle: *handle,
+                device: device.share()?,
+                name: SharedName::default(),
+                policy: policy?,
+                is_secondary: info.level == vk::CommandBufferLevel::SECONDARY,
+                recorder: Mutex::default(),
+            };
+            BUFFERS.insert(handle.as_raw(), Arc::new(buffer));
+        }
+        Some(())
+    });
+    vk::Result::SUCCESS
+}
+
+unsafe extern "system" fn free(
+    handle: vk::Device,
+    pool: vk::CommandPool,
+    count: u32,
+    buffers: *const vk::CommandBuffer,
+) {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return;
+        };
+        health::contain(|| {
+            for buffer in ffi::slice(buffers, count) {
+                BUFFERS.remove(buffer.as_raw());
+                with_pool(device, pool, |pool| pool.buffers.remove(&buffer.as_raw()));
+            }
+        });
+        (device.next.v1_0().free_command_buffers)(handle, pool, count, buffers);
+    }
+}
+
+unsafe extern "system" fn begin(
+    handle: vk::CommandBuffer,
+    info: *const vk::CommandBufferBeginInfo,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        if let Some(buffer) = CommandBuffer::of(handle) {
+            device.health.run(Feature::Recording, || {
+                buffer.recorder.lock().begin(buffer, (*info).flags)
+            });
+        }
+        (device.next.v1_0().begin_command_buffer)(handle, info)
+    }
+}
+
+unsafe extern "system" fn end(handle: vk::CommandBuffer) -> vk::Result {
+    // SAFETY: valid usage: the command buffer is being recorded.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        if let Some(buffer) = CommandBuffer::of(handle) {
+            device.health.run(Feature::Recording, || {
+                let mut recorder = buffer.recorder.lock();
+                buffer.writer(&mut recorder).at_end();
+                recorder.end();
+            });
+        }
+        (device.next.v1_0().end_command_buffer)(handle)
+    }
+}

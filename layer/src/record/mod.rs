@@ -1,0 +1,132 @@
+//! Recording: every `vkCmd*` appends a plain record to its command buffer's own log.
+
+pub mod arguments;
+mod barrier;
+pub mod buffer;
+pub mod recording;
+mod roles;
+pub mod schema;
+
+use ash::vk;
+use parking_lot::MutexGuard;
+
+use crate::device;
+use crate::ffi::AnyFunction;
+use crate::health::Feature;
+use buffer::{CommandBuffer, Recorder};
+use recording::Entry;
+use roles::Next;
+
+/// The hook of one `vkCmd*`.
+macro_rules! command_hook {
+    ($name:ident, $index:literal, $returns:ty $(, $argument:ident: $type:ty)*) => {
+        unsafe extern "system" fn $name(handle: ash::vk::CommandBuffer $(, $argument: $type)*) -> $returns {
+            type Next = unsafe extern "system" fn(ash::vk::CommandBuffer $(, $type)*) -> $returns;
+            let words = [$($crate::record::Word::word($argument)),*];
+            // SAFETY: valid usage, and the next function is the one of this name.
+            unsafe {
+                let Some(call) = $crate::record::enter(handle, $index, &words) else { return Default::default() };
+                let result = std::mem::transmute::<$crate::ffi::AnyFunction, Next>(call.next)(handle $(, $argument)*);
+                call.leave();
+                result
+            }
+        }
+    };
+}
+pub(crate) use command_hook;
+
+/// An argument, as the log holds it.
+pub trait Word {
+    fn word(self) -> u64;
+}
+
+macro_rules! integer_words {
+    ($($type:ty),+) => {$(
+        impl Word for $type {
+            fn word(self) -> u64 {
+                self as u64
+            }
+        }
+    )+};
+}
+integer_words!(u16, u32, u64, usize);
+
+impl Word for f32 {
+    fn word(self) -> u64 {
+        self.to_bits().into()
+    }
+}
+
+/// A command on its way to the next layer.
+pub struct Call<'a> {
+    pub next: AnyFunction,
+    /// Held only if a marker may follow the command.
+    follow_up: Option<(&'a CommandBuffer, MutexGuard<'a, Recorder>, Next)>,
+}
+
+/// Records a command. `None` means that nothing is left to pass on.
+///
+/// # Safety
+/// `words` are valid arguments of `COMMANDS[command]` on this command buffer.
+pub unsafe fn enter<'a>(
+    handle: vk::CommandBuffer,
+    command: u16,
+    words: &[u64],
+) -> Option<Call<'a>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(buffer) = CommandBuffer::of(handle) else {
+            return Some(Call {
+                next: device::of(handle)?.next.commands[usize::from(command)]?,
+                follow_up: None,
+            });
+        };
+        let next = buffer.device.next.commands[usize::from(command)]?;
+        let mut recorder = buffer.recorder.lock();
+        let step = buffer.device.health.run(Feature::Recording, || {
+            roles::record(&mut buffer.writer(&mut recorder), command, words, next)
+        });
+        match step.unwrap_or(Next::PassOn) {
+            Next::AlreadyPassedOn => None,
+            Next::PassOn => Some(Call {
+                next,
+                follow_up: None,
+            }),
+            step => Some(Call {
+                next,
+                follow_up: Some((buffer, recorder, step)),
+            }),
+        }
+    }
+}
+
+impl Call<'_> {
+    #[inline]
+    pub fn leave(self) {
+        if let Some((buffer, mut recorder, step)) = self.follow_up {
+            follow_up(buffer, &mut recorder, step);
+        }
+    }
+}
+
+fn follow_up(buffer: &CommandBuffer, recorder: &mut Recorder, step: Next) {
+    buffer.device.health.run(Feature::Recording, || match step {
+        Next::MarkPassEnd => buffer.writer(recorder).after_pass(),
+        _ => buffer.writer(recorder).after_action(),
+    });
+}
+
+/// Notes one of the application's checkpoints, which needs no support from the driver.
+pub fn checkpoint(buffer: &CommandBuffer, marker: u64) {
+    buffer.device.health.run(Feature::Recording, || {
+        let log = &mut buffer.recorder.lock().log;
+        if !log.is_full() {
+            let extra = recording::extend(&mut log.handles, [marker]);
+            log.entries.push(Entry {
+                command: u16::MAX,
+                arguments: 0,
+                extra,
+            });
+        }
+    });
+}

@@ -1,0 +1,143 @@
+//! The log of one command buffer, from its begin to its end.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crashtrace_dump::Dependency;
+use parking_lot::Mutex;
+
+use super::arguments::View;
+use super::schema::Role;
+use crate::generated::commands::COMMANDS;
+use crate::markers::{Mark, memory::Slots};
+use crate::objects::descriptors::Written;
+use crate::queues::execution::Usage;
+
+/// Bounds the memory of one log, and keeps its positions within 32 bits.
+const MAX_BYTES: usize = 1 << 30;
+const MAX_COMMANDS: usize = 1 << 23;
+/// An application that never closes its labels must not grow the stack for ever.
+pub const MAX_LABEL_DEPTH: usize = 64;
+
+pub type SharedName = Arc<Mutex<Option<String>>>;
+
+pub struct Entry {
+    /// An index into `COMMANDS`; beyond it, a checkpoint set through the SDK.
+    pub command: u16,
+    /// The position of the arguments in `bytes`.
+    pub arguments: u32,
+    /// A range of the list that the command's role uses. At a pass's end, not empty if it suspends.
+    pub extra: Range<u32>,
+}
+
+pub enum OpenLabel {
+    Entry(u32),
+    Text(Arc<str>),
+}
+
+/// The lists keep their capacity from one recording to the next, so a warm one never allocates.
+#[derive(Default)]
+pub struct Recording {
+    pub name: Option<SharedName>,
+    /// When it ended: its handles mean the objects that were alive then.
+    pub epoch: u64,
+    /// Tells its checkpoints from those of other recordings.
+    pub id: u32,
+    pub simultaneous: bool,
+    pub entries: Vec<Entry>,
+    pub bytes: Vec<u8>,
+    pub dependencies: Vec<Dependency>,
+    pub descriptors: Vec<Written>,
+    /// Attachments of imageless framebuffers, and the SDK's checkpoints.
+    pub handles: Vec<u64>,
+    pub waited_events: Vec<u64>,
+    pub secondaries: Vec<(u64, Option<Arc<Recording>>)>,
+    /// How many labels of earlier command buffers it closes, and those that it leaves open.
+    pub closed_labels: usize,
+    pub open_labels: Vec<OpenLabel>,
+    pub marks: Vec<Mark>,
+    pub slots: Slots,
+    /// Whether it ends inside a suspended pass; `None` if it holds nothing that tells.
+    pub ends_suspended: Option<bool>,
+    pub gap: Option<&'static str>,
+    pub usage: Usage,
+}
+
+impl Recording {
+    pub fn clear(&mut self) {
+        // One huge frame must not pin its memory for good.
+        if self.bytes.capacity() > (1 << 20).max(8 * self.bytes.len()) {
+            *self = Self::default();
+        }
+        self.entries.clear();
+        self.bytes.clear();
+        self.dependencies.clear();
+        self.descriptors.clear();
+        self.handles.clear();
+        self.waited_events.clear();
+        self.secondaries.clear();
+        self.closed_labels = 0;
+        self.open_labels.clear();
+        self.marks.clear();
+        self.slots.rewind();
+        self.ends_suspended = None;
+        self.gap = None;
+        self.usage = Usage::default();
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.len() > MAX_BYTES || self.entries.len() >= MAX_COMMANDS
+    }
+
+    /// `None` for a checkpoint set through the SDK.
+    pub fn view(&self, entry: &Entry) -> Option<View<'_>> {
+        let layout = &COMMANDS.get(usize::from(entry.command))?.arguments;
+        Some(View {
+            bytes: &self.bytes,
+            at: entry.arguments as usize,
+            layout,
+        })
+    }
+
+    /// The index of each `vkCmdExecuteCommands`, with how many secondaries it runs.
+    pub fn executions_of_secondaries(&self) -> impl Iterator<Item = (usize, usize)> {
+        let executes = |entry: &Entry| {
+            COMMANDS
+                .get(usize::from(entry.command))
+                .is_some_and(|info| info.role == Role::Execute)
+        };
+        self.entries
+            .iter()
+            .enumerate()
+            .filter(move |(_, entry)| executes(entry))
+            .map(|(index, entry)| (index, entry.extra.len()))
+    }
+
+    pub fn close_label(&mut self) {
+        if self.open_labels.pop().is_none() {
+            self.closed_labels += 1;
+        }
+    }
+
+    pub fn labels_left_open(&self) -> impl Iterator<Item = Arc<str>> {
+        self.open_labels.iter().map(|label| match label {
+            OpenLabel::Entry(index) => self
+                .view(&self.entries[*index as usize])
+                .map(View::label)
+                .unwrap_or_default()
+                .into(),
+            OpenLabel::Text(text) => Arc::clone(text),
+        })
+    }
+}
+
+/// Appends to one of a recording's lists, and gives the range that the additions take.
+pub fn extend<T>(list: &mut Vec<T>, additions: impl IntoIterator<Item = T>) -> Range<u32> {
+    let start = list.len() as u32;
+    list.extend(additions);
+    start..list.len() as u32
+}
+
+pub fn part<'a, T>(list: &'a [T], range: &Range<u32>) -> &'a [T] {
+    &list[range.start as usize..range.end as usize]
+}

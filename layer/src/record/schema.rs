@@ -1,0 +1,141 @@
+//! The shape of the generated tables: what each command is, and how its arguments are laid out.
+
+use std::ffi::CStr;
+
+use crashtrace_dump::{IndirectLayout, Work};
+
+use crate::hooks::Hook;
+
+pub struct CommandInfo {
+    pub hook: Hook,
+    pub role: Role,
+    /// Each argument after the command buffer takes eight bytes.
+    pub arguments: Layout,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// Kept with its arguments, and no more.
+    Plain,
+    Action(Work),
+    Indirect(Work, IndirectLayout),
+    Barrier,
+    Barrier2,
+    SetEvent,
+    ResetEvent,
+    WaitEvents,
+    BeginRenderPass,
+    BeginRendering,
+    EndPass,
+    /// A scope in which no marker is allowed.
+    BeginUnmarkable,
+    EndUnmarkable,
+    Execute,
+    BeginLabel,
+    EndLabel,
+    InsertLabel,
+    Checkpoint,
+    BindPipeline,
+    BindShaders,
+    PushConstants,
+    PushData,
+    BindDescriptorSets,
+    PushDescriptors,
+    PushDescriptors2,
+    PushTemplate,
+    PushTemplate2,
+    BindDescriptorMemory,
+    BindVertexBuffers,
+    BindIndexBuffer,
+}
+
+pub struct Layout {
+    pub size: usize,
+    pub values: &'static [Field],
+    /// Only those that valid usage makes safe to follow whenever they are not null.
+    pub pointers: &'static [Field],
+}
+
+pub struct Field {
+    pub name: &'static str,
+    pub offset: usize,
+    pub kind: Kind,
+    pub count: Count,
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Byte,
+    U16,
+    U32,
+    I32,
+    U64,
+    F32,
+    Hex32,
+    Hex64,
+    /// With its `VkObjectType`.
+    Handle(i32),
+    Struct(&'static Layout),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Count {
+    One,
+    Fixed(usize),
+    /// The `uint32_t` at this offset of the same struct.
+    At(usize),
+    /// The offsets of the count and of the stride.
+    Strided(usize, usize),
+    /// Up to a zero byte.
+    Text,
+}
+
+impl Kind {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Byte => 1,
+            Self::U16 => 2,
+            Self::U32 | Self::I32 | Self::F32 | Self::Hex32 => 4,
+            Self::U64 | Self::Hex64 | Self::Handle(_) => 8,
+            Self::Struct(layout) => layout.size,
+        }
+    }
+}
+
+pub const fn command(
+    name: &'static CStr,
+    hook: *const (),
+    role: Role,
+    arguments: Layout,
+) -> CommandInfo {
+    CommandInfo {
+        hook: Hook::new(name, hook),
+        role,
+        arguments,
+    }
+}
+
+pub const fn layout(size: usize, values: &'static [Field], pointers: &'static [Field]) -> Layout {
+    Layout {
+        size,
+        values,
+        pointers,
+    }
+}
+
+pub const fn value(name: &'static str, offset: usize, kind: Kind) -> Field {
+    pointer(name, offset, kind, Count::One)
+}
+
+pub const fn array(name: &'static str, offset: usize, kind: Kind, count: usize) -> Field {
+    pointer(name, offset, kind, Count::Fixed(count))
+}
+
+pub const fn pointer(name: &'static str, offset: usize, kind: Kind, count: Count) -> Field {
+    Field {
+        name,
+        offset,
+        kind,
+        count,
+    }
+}
