@@ -68,17 +68,11 @@ fn main() -> Result<()> {
         } else {
             "./"
         };
-        let text = fs::read_to_string(manifest).unwrap_or_else(|_| minimal_manifest(name));
+        let text = fs::read_to_string(manifest)?;
         let text = text.replace(&format!("./lib{name}.so"), &format!("{here}{library}"));
         fs::write(carried.join(format!("{name}.json")), text)?;
     }
     Ok(())
-}
-
-fn minimal_manifest(name: &str) -> String {
-    format!(
-        r#"{{"file_format_version":"1.2.0","layer":{{"name":"VK_LAYER_crashtrace_sim","type":"GLOBAL","library_path":"./lib{name}.so","api_version":"1.4.341","implementation_version":"1","description":"test layer"}}}}"#
-    )
 }
 
 fn declare_inputs() -> Result<()> {

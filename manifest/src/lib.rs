@@ -16,7 +16,7 @@ pub use table::{SETTINGS, Setting};
 
 pub const LAYER_NAME: &str = "VK_LAYER_crashtrace";
 
-/// Names a file to which the layer appends the path of each dump and a newline.
+/// Names an existing file to which the layer appends the path of each dump and a newline.
 pub const DUMP_LIST_VARIABLE: &str = "CRASHTRACE_DUMP_LIST";
 
 const ENABLE_VARIABLE: &str = "CRASHTRACE_ENABLE";

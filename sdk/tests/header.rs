@@ -156,9 +156,7 @@ fn callbacks_of_an_older_application_are_read_as_far_as_they_go() {
             ..abi::Callbacks::NONE
         };
         // SAFETY: the struct is larger than it says.
-        assert_eq!(
-            unsafe { abi::Callbacks::read(&given) }.describe.is_some(),
-            present
-        );
+        let read = unsafe { abi::Callbacks::read(&given) };
+        assert_eq!(read.describe.is_some(), present);
     }
 }

@@ -1,6 +1,7 @@
 //! One flag for each row of the settings table.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -10,6 +11,17 @@ use crashtrace_manifest::{SETTINGS, Setting};
 pub struct SettingFlags(Vec<(&'static Setting, Vec<OsString>)>);
 
 impl SettingFlags {
+    pub fn shader_dbs(&self) -> Vec<PathBuf> {
+        let given = self
+            .0
+            .iter()
+            .filter(|(setting, _)| setting.key() == "shader_db");
+        given
+            .flat_map(|(_, values)| values)
+            .map(PathBuf::from)
+            .collect()
+    }
+
     /// The flags as the layer's environment variables.
     pub fn variables(&self) -> Result<Vec<(String, OsString)>> {
         let mut variables = Vec::new();

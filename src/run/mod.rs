@@ -10,8 +10,10 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
 use crashtrace_manifest::DUMP_LIST_VARIABLE;
+use tempfile::NamedTempFile;
 
 use crate::launch::{self, Below};
+use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,11 +34,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ));
     }
     let finished = supervise(command, Below::Nothing)?;
+    let options = report::Options {
+        shader_dbs: args.settings.shader_dbs(),
+        ..Default::default()
+    };
     for dump in &finished.dumps {
-        println!("{}", dump.display());
+        // The program's status is kept even so.
+        if let Err(error) = report::print(dump, &options) {
+            crate::print_error(&error);
+        }
     }
-    // Dying of the program's signal would lose what is still buffered.
-    let _ = std::io::stdout().flush();
     Ok(wait::end_like(finished.status))
 }
 
@@ -49,25 +56,19 @@ pub struct Finished {
 /// Runs `command` under the layer until it ends, outliving a Ctrl-C that ends it.
 pub fn supervise(mut command: Command, below: Below) -> Result<Finished> {
     let layer_folder = launch::enable_layers(&mut command, below)?;
-    // In a folder of its own, so that a child that outlives us cannot create the list again.
-    let folder = tempfile::tempdir()
-        .or_else(|_| tempfile::tempdir_in(layer_folder))
-        .context("cannot create a temporary folder")?;
-    let list = std::path::absolute(folder.path().join("dumps"))?;
-    std::fs::write(&list, "").with_context(|| format!("cannot create {}", list.display()))?;
+    let list = NamedTempFile::new()
+        .or_else(|_| NamedTempFile::new_in(layer_folder))
+        .context("cannot create a temporary file")?;
     let outer_list = launch::value_for(&command, DUMP_LIST_VARIABLE);
 
-    let child = command.env(DUMP_LIST_VARIABLE, &list).spawn();
+    let child = command.env(DUMP_LIST_VARIABLE, list.path()).spawn();
     let child = child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let status = wait::wait_for(child).context("cannot wait for the program")?;
 
     // The program's status must survive whatever became of the lists.
     let listed = std::fs::read(&list).unwrap_or_default();
     if let Some(outer) = outer_list.filter(|_| !listed.is_empty()) {
-        let file = std::fs::File::options()
-            .create(true)
-            .append(true)
-            .open(outer);
+        let file = std::fs::File::options().append(true).open(outer);
         let _ = file.and_then(|mut file| file.write_all(&listed));
     }
     Ok(Finished {

@@ -214,6 +214,7 @@ fn create_device(
         .vertex_pipeline_stores_and_atomics(true);
     let mut features13 = vk::PhysicalDeviceVulkan13Features::default()
         .synchronization2(true)
+        .pipeline_creation_cache_control(true)
         .dynamic_rendering(true);
     features13.p_next = options.device_next;
     let mut features12 = vk::PhysicalDeviceVulkan12Features::default()

@@ -1,0 +1,78 @@
+//! Chains of layers in any order.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use serde_json::json;
+
+use crate::common::{Child, Driver, tools};
+use crate::support::compile_c;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    Crashtrace,
+    Validation,
+    /// `probe.c`.
+    Probe,
+}
+
+/// The loader's data folder that comes with this driver.
+pub fn explicit_layers(driver: Driver) -> PathBuf {
+    let prefix = if driver == Driver::Vk14 {
+        tools()
+    } else {
+        "/usr".into()
+    };
+    prefix.join("share/vulkan/explicit_layer.d")
+}
+
+impl Layer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Crashtrace => "VK_LAYER_crashtrace",
+            Self::Validation => "VK_LAYER_KHRONOS_validation",
+            Self::Probe => "VK_LAYER_test_probe",
+        }
+    }
+
+    pub fn manifest(self, driver: Driver) -> PathBuf {
+        static PROBE: OnceLock<PathBuf> = OnceLock::new();
+        match self {
+            Self::Crashtrace => {
+                Path::new(env!("CRASHTRACE_LAYER_DIR")).join("VkLayer_crashtrace.json")
+            }
+            Self::Validation => explicit_layers(driver).join("VkLayer_khronos_validation.json"),
+            Self::Probe => PROBE.get_or_init(build_probe).clone(),
+        }
+    }
+}
+
+/// A child under exactly these layers, from the application down.
+pub fn under(driver: Driver, layers: &[Layer]) -> Child {
+    let manifests = layers.iter().map(|layer| layer.manifest(driver));
+    let names: Vec<_> = layers.iter().map(|layer| layer.name()).collect();
+    // `validation` only turns synchronisation validation on: the two lists below replace its own.
+    Child::on(driver)
+        .validation()
+        .env("VK_LAYER_PATH", std::env::join_paths(manifests).unwrap())
+        .env("VK_INSTANCE_LAYERS", names.join(":"))
+}
+
+fn build_probe() -> PathBuf {
+    let library = compile_c(
+        "tests/end_to_end/probe.c",
+        "libprobe.so",
+        &["-shared", "-fPIC"],
+    );
+    let extension = |name| json!({ "name": name, "spec_version": "1" });
+    let manifest = json!({ "file_format_version": "1.2.0", "layer": {
+        "name": Layer::Probe.name(), "type": "GLOBAL", "library_path": library,
+        "api_version": "1.4.341", "implementation_version": "1", "description": "a test's probe",
+        "device_extensions": [
+            extension("VK_EXT_shader_module_identifier"), extension("VK_KHR_pipeline_binary"),
+        ],
+    }});
+    let path = library.with_extension("json");
+    std::fs::write(&path, manifest.to_string()).unwrap();
+    path
+}

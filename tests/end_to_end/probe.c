@@ -1,0 +1,165 @@
+/* A layer for one instance and one device, just above the driver. It prints what reaches the driver,
+ * and simulates what lavapipe lacks:
+ * - a transfer-only queue family, when PROBE_TRANSFER_ONLY is set;
+ * - module identifiers and pipeline binaries, for compute pipelines. Either is the handle of a
+ *   shader module that the test keeps alive;
+ * - a ray-tracing pipeline that is really deferred: it is made when the operation is joined. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <vulkan/vk_layer.h>
+
+#define NEXT_INSTANCE(name) ((PFN_##name)next_instance_proc(the_instance, #name))
+#define NEXT(name) ((PFN_##name)next_device_proc(the_device, #name))
+#define FOR_CHAIN(node, head) for (const VkBaseInStructure *node = head; node; node = node->pNext)
+
+/* VkPipelineBinaryInfoKHR, which older headers lack. */
+#define PIPELINE_BINARY_INFO 1000483002
+typedef struct {
+    VkStructureType sType;
+    const void *pNext;
+    uint32_t binaryCount;
+    const VkShaderModule *pPipelineBinaries;
+} BinaryInfo;
+
+static PFN_vkGetInstanceProcAddr next_instance_proc;
+static PFN_vkGetDeviceProcAddr next_device_proc;
+static PFN_vkGetPhysicalDeviceQueueFamilyProperties next_families;
+static PFN_vkGetPhysicalDeviceQueueFamilyProperties2 next_families2;
+static VkInstance the_instance;
+static VkDevice the_device;
+
+static void *find(const void *head, int type) {
+    FOR_CHAIN(node, head) if ((int)node->sType == type) return (void *)node;
+    return NULL;
+}
+
+static void print_chain(const char *call, const void *head) {
+    FOR_CHAIN(node, head) printf("probe: %s chains %d\n", call, (int)node->sType);
+}
+
+static VkResult CreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator,
+                               VkInstance *instance) {
+    VkLayerInstanceCreateInfo *link = find(info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO);
+    while (link->function != VK_LAYER_LINK_INFO) link = find(link->pNext, link->sType);
+    next_instance_proc = link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
+    link->u.pLayerInfo = link->u.pLayerInfo->pNext;
+    the_instance = VK_NULL_HANDLE;
+    VkResult result = NEXT_INSTANCE(vkCreateInstance)(info, allocator, instance);
+    if (result != VK_SUCCESS) return result;
+    the_instance = *instance;
+    next_families = NEXT_INSTANCE(vkGetPhysicalDeviceQueueFamilyProperties);
+    next_families2 = NEXT_INSTANCE(vkGetPhysicalDeviceQueueFamilyProperties2);
+    return result;
+}
+
+static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                             const VkAllocationCallbacks *allocator, VkDevice *device) {
+    VkLayerDeviceCreateInfo *link = find(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO);
+    while (link->function != VK_LAYER_LINK_INFO) link = find(link->pNext, link->sType);
+    next_device_proc = link->u.pLayerInfo->pfnNextGetDeviceProcAddr;
+    link->u.pLayerInfo = link->u.pLayerInfo->pNext;
+    print_chain("vkCreateDevice", info->pNext);
+    VkResult result = NEXT_INSTANCE(vkCreateDevice)(physical, info, allocator, device);
+    if (result == VK_SUCCESS) the_device = *device;
+    return result;
+}
+
+static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physical, uint32_t *count,
+                                                   VkQueueFamilyProperties *families) {
+    next_families(physical, count, families);
+    if (families && *count && getenv("PROBE_TRANSFER_ONLY")) families->queueFlags = VK_QUEUE_TRANSFER_BIT;
+}
+
+static void GetPhysicalDeviceQueueFamilyProperties2(VkPhysicalDevice physical, uint32_t *count,
+                                                    VkQueueFamilyProperties2 *families) {
+    next_families2(physical, count, families);
+    if (families && *count && getenv("PROBE_TRANSFER_ONLY"))
+        families->queueFamilyProperties.queueFlags = VK_QUEUE_TRANSFER_BIT;
+}
+
+static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *batches, VkFence fence) {
+    for (uint32_t i = 0; i < count; i++) print_chain("vkQueueSubmit", batches[i].pNext);
+    return NEXT(vkQueueSubmit)(queue, count, batches, fence);
+}
+
+static VkResult QueueBindSparse(VkQueue queue, uint32_t count, const VkBindSparseInfo *batches,
+                                VkFence fence) {
+    for (uint32_t i = 0; i < count; i++)
+        printf("probe: vkQueueBindSparse waits for %u\n", batches[i].waitSemaphoreCount);
+    return NEXT(vkQueueBindSparse)(queue, count, batches, fence);
+}
+
+static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                       const VkComputePipelineCreateInfo *infos,
+                                       const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
+    const BinaryInfo *binary = find(infos->pNext, PIPELINE_BINARY_INFO);
+    const VkPipelineShaderStageModuleIdentifierCreateInfoEXT *identifier =
+        find(infos->stage.pNext, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_MODULE_IDENTIFIER_CREATE_INFO_EXT);
+    if (!binary && !identifier)
+        return NEXT(vkCreateComputePipelines)(device, cache, count, infos, allocator, pipelines);
+    VkComputePipelineCreateInfo plain = *infos;
+    plain.pNext = plain.stage.pNext = NULL;
+    plain.flags = 0;
+    memcpy(&plain.stage.module, binary ? (const void *)binary->pPipelineBinaries : identifier->pIdentifier,
+           sizeof plain.stage.module);
+    return NEXT(vkCreateComputePipelines)(device, cache, 1, &plain, allocator, pipelines);
+}
+
+static const VkRayTracingPipelineCreateInfoKHR *deferred_info;
+static VkPipeline *deferred_pipeline;
+static VkResult deferred_result;
+
+static VkResult CreateRayTracingPipelinesKHR(VkDevice device, VkDeferredOperationKHR operation,
+                                             VkPipelineCache cache, uint32_t count,
+                                             const VkRayTracingPipelineCreateInfoKHR *infos,
+                                             const VkAllocationCallbacks *allocator, VkPipeline *pipelines) {
+    if (!operation)
+        return NEXT(vkCreateRayTracingPipelinesKHR)(device, operation, cache, count, infos, allocator, pipelines);
+    deferred_info = infos, deferred_pipeline = pipelines, deferred_result = VK_NOT_READY;
+    return VK_OPERATION_DEFERRED_KHR;
+}
+
+static VkResult DeferredOperationJoinKHR(VkDevice device, VkDeferredOperationKHR operation) {
+    (void)operation;
+    if (deferred_result == VK_NOT_READY)
+        deferred_result = NEXT(vkCreateRayTracingPipelinesKHR)(device, VK_NULL_HANDLE, VK_NULL_HANDLE, 1,
+                                                               deferred_info, NULL, deferred_pipeline);
+    return VK_SUCCESS;
+}
+
+static VkResult GetDeferredOperationResultKHR(VkDevice device, VkDeferredOperationKHR operation) {
+    (void)device, (void)operation;
+    return deferred_result;
+}
+
+#define HOOK(function) if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)function
+
+static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
+    HOOK(GetDeviceProcAddr);
+    HOOK(QueueSubmit);
+    HOOK(QueueBindSparse);
+    HOOK(CreateComputePipelines);
+    if (!next_device_proc(device, name)) return NULL;
+    HOOK(CreateRayTracingPipelinesKHR);
+    HOOK(DeferredOperationJoinKHR);
+    HOOK(GetDeferredOperationResultKHR);
+    return next_device_proc(device, name);
+}
+
+static PFN_vkVoidFunction GetInstanceProcAddr(VkInstance instance, const char *name) {
+    HOOK(GetInstanceProcAddr);
+    HOOK(CreateInstance);
+    HOOK(CreateDevice);
+    HOOK(GetPhysicalDeviceQueueFamilyProperties);
+    HOOK(GetPhysicalDeviceQueueFamilyProperties2);
+    return next_instance_proc ? next_instance_proc(instance, name) : NULL;
+}
+
+VkResult vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *interface) {
+    interface->loaderLayerInterfaceVersion = 2;
+    interface->pfnGetInstanceProcAddr = GetInstanceProcAddr;
+    interface->pfnGetDeviceProcAddr = GetDeviceProcAddr;
+    interface->pfnGetPhysicalDeviceProcAddr = NULL;
+    return VK_SUCCESS;
+}

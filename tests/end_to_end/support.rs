@@ -1,0 +1,163 @@
+//! What these tests add to the common harness.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use ash::vk;
+use crashtrace_scenes::{Gpu, Options, Pipeline, Push, Trap, shaders};
+use crashtrace_sdk::{Crashtrace, DumpStatus};
+
+use crate::common::{DumpFile, Outcome};
+
+pub const LAYER_IS_ON: &str = "the layer is on";
+
+/// A child can exit cleanly without ever loading the layer, so each device says whether it did.
+pub fn announce_layer(instance: &ash::Instance, device: &ash::Device) {
+    if Crashtrace::new(instance, device).is_active() {
+        println!("{LAYER_IS_ON}");
+    }
+}
+
+pub fn layer_was_on(outcome: &Outcome) -> bool {
+    outcome.stdout.contains(LAYER_IS_ON)
+}
+
+pub fn gpu() -> Result<Gpu> {
+    gpu_with(&Options::default())
+}
+
+pub fn gpu_with(options: &Options) -> Result<Gpu> {
+    let gpu = Gpu::new(options)?;
+    announce_layer(&gpu.instance, &gpu.device);
+    Ok(gpu)
+}
+
+pub fn connect(gpu: &Gpu) -> Crashtrace {
+    Crashtrace::new(&gpu.instance, &gpu.device)
+}
+
+pub fn request_dump(gpu: &Gpu) -> Result<PathBuf> {
+    match connect(gpu).request_dump("a test asked") {
+        DumpStatus::Finished(path) => Ok(path),
+        other => bail!("the requested dump is {other:?}"),
+    }
+}
+
+/// Submits `buffers`, takes a dump while a shader sleeps in `trap`, and lets the work finish.
+pub fn dump_in_trap(gpu: &Gpu, trap: &Trap, buffers: &[vk::CommandBuffer]) -> Result<DumpFile> {
+    // On another thread, because with `markers=sync` the submit itself waits.
+    std::thread::scope(|scope| {
+        let dumper = scope.spawn(|| {
+            let path = trap.wait_until_entered().and_then(|()| request_dump(gpu));
+            trap.release().and(path)
+        });
+        gpu.wait_patiently(gpu.submit(buffers)?)?;
+        Ok(DumpFile::open(&dumper.join().unwrap()?))
+    })
+}
+
+/// Records a dispatch of a pipeline of `store.comp`, or one like it, that stores to `address`.
+pub fn store_to(gpu: &Gpu, pipeline: &Pipeline, address: u64) -> Result<vk::CommandBuffer> {
+    Ok(gpu.record("frame", |c| {
+        c.bind(pipeline)
+            .push(pipeline, Push::new().address(address).word(1))
+            .dispatch(1, 1, 1);
+    })?)
+}
+
+/// Really loses the device, given `Child::lose_after_ms`. End the child with `exit_now`.
+pub fn lose(gpu: &Gpu) -> Result<()> {
+    let trap = Trap::new(gpu)?;
+    let store = gpu.compute("store", shaders::STORE_COMP, &[])?;
+    let fence = gpu.submit(&[store_to(gpu, &store, trap.address())?])?;
+    trap.wait_until_entered()?;
+    std::mem::forget(trap);
+    assert_eq!(gpu.wait(fence), Err(vk::Result::ERROR_DEVICE_LOST));
+    Ok(())
+}
+
+/// Runs a tool that must succeed, and returns its standard output.
+#[track_caller]
+pub fn tool(command: &mut Command) -> String {
+    // The Vulkan 1.4 toolchain's libraries do not suit the system's tools.
+    let output = command.env_remove("LD_LIBRARY_PATH").output();
+    let output = output.unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [out, err] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{out}{err}",
+        output.status
+    );
+    out.into_owned()
+}
+
+pub fn crashtrace() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_crashtrace"))
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Compiles GLSL with its source text. The file name's extension is the stage.
+pub fn compile(file_name: &str, entry_point: &str, source: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, output) = (folder.path().join(file_name), folder.path().join("out.spv"));
+    std::fs::create_dir_all(input.parent().unwrap()).unwrap();
+    std::fs::write(&input, source).unwrap();
+    tool(
+        Command::new("glslangValidator")
+            .args([
+                "--target-env",
+                "vulkan1.2",
+                "-g",
+                "--source-entrypoint",
+                "main",
+            ])
+            .args(["-e", entry_point, file_name, "-o"])
+            .arg(&output)
+            .current_dir(&folder),
+    );
+    std::fs::read(output).unwrap()
+}
+
+pub fn words(spirv: &[u8]) -> Vec<u32> {
+    ash::util::read_spv(&mut std::io::Cursor::new(spirv)).unwrap()
+}
+
+pub fn hash(spirv: &[u8]) -> String {
+    crashtrace_shaderdb::ShaderHash::of(spirv).to_string()
+}
+
+/// Compiles C into the build folder. It appears by renaming, so concurrent tests are safe.
+pub fn compile_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let scratch = tempfile::tempdir_in(folder).unwrap();
+    tool(
+        Command::new("cc")
+            .args([
+                "-std=c99",
+                "-Wall",
+                "-Wextra",
+                "-Werror",
+                "-Isdk/include",
+                source,
+                "-o",
+            ])
+            .arg(scratch.path().join(name))
+            .args(flags)
+            .current_dir(repository()),
+    );
+    std::fs::rename(scratch.path().join(name), folder.join(name)).unwrap();
+    folder.join(name)
+}
+
+/// The lines that the layer or the program logged.
+pub fn logged(outcome: &Outcome) -> Vec<&str> {
+    outcome
+        .stderr
+        .lines()
+        .filter(|line| line.starts_with("crashtrace:"))
+        .collect()
+}
