@@ -1,6 +1,7 @@
 //! The `crashtrace` program.
 
 mod decompile;
+mod demo;
 mod extract;
 mod launch;
 mod report;
@@ -20,6 +21,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Provoke a crash on a CPU driver, and print its report
+    Demo(demo::Args),
     /// Run a program under the layer, and print the report of any dump
     Run(run::Args),
     /// Print what a dump shows: the verdict, the suspects and the source line
@@ -34,6 +37,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
         Command::Extract(args) => extract::run(args),

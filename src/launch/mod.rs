@@ -19,7 +19,6 @@ const SEPARATOR: &str = if cfg!(windows) { ";" } else { ":" };
 pub enum Below {
     Nothing,
     /// The test layer, which simulates vendor markers, faults and losses.
-    #[allow(dead_code)]
     Simulator,
 }
 
