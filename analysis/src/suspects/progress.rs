@@ -72,7 +72,7 @@ impl<'a> Progress<'a> {
         let mut cleared = [signalled; Class::COUNT];
         for reading in &reached {
             for class in rules.covered(reading.marker).unwrap_or_default().indices() {
-                cleared[class] = cleared[class].max(reading.position);
+                cleared[class] = cleared[class].max(reading.position + 1);
             }
         }
         if rules.behaviour() != BarrierBehaviour::AsSpecified {

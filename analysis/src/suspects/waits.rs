@@ -270,7 +270,7 @@ impl Reader<'_> {
             Signaller::Batch(id) => {
                 let span = &self.streams[id.queue].batches[id.batch];
                 let progress = &self.progress[id.queue];
-                if !span.positions.is_empty() && progress.is_over_before(span.positions.end - 1) {
+                if !span.positions.is_empty() && progress.is_over_before(span.positions.end) {
                     return None;
                 }
                 progress.is_unfinished_before(span.positions.end)

@@ -73,7 +73,10 @@ pub(crate) fn window(stream: &Stream, progress: &Progress, question: &Question) 
     let races = question.fills_race
         && stream.queue.backend == MarkerBackend::Portable
         && !first.reading.marker.serialises;
-    let later = races.then(|| frontiers.find(|it| it.awaited != first.awaited));
+    // Then only a marker that waits for work after that fill shows that anything is unfinished.
+    let waits_for_later_work =
+        |it: &Frontier| it.awaited.iter().any(|end| *end > first.reading.position);
+    let later = races.then(|| frontiers.find(waits_for_later_work));
     let excluding = later.as_ref().map_or(Some(&first), Option::as_ref);
 
     let mut ordering = Ordering::new(progress.rules.behaviour());

@@ -1,0 +1,11 @@
+//! The analysis on synthetic snapshots. Nothing here touches Vulkan.
+
+mod hostile;
+mod memory;
+mod model_gpu;
+mod shaders;
+mod state;
+mod suspects;
+mod synthetic;
+mod verdicts;
+mod waits;

@@ -1,0 +1,317 @@
+//! What the shaders' code adds: lines, loops, push constants and source.
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crashtrace_analysis::{Certainty, DebugInfo, Options, SourceKind, VerdictKind, analyze};
+use crashtrace_dump::*;
+use crashtrace_shaderdb::{Module, strip};
+
+use crate::synthetic::*;
+
+/// Built with line numbers and source text.
+pub static SKIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let status = Command::new("glslangValidator")
+        .current_dir(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/analysis/shaders"
+        ))
+        .args([
+            "--quiet",
+            "-V",
+            "-g",
+            "--target-env",
+            "vulkan1.2",
+            "skin.comp",
+            "-o",
+        ])
+        .arg(output.path())
+        .status()
+        .expect("these tests need glslangValidator");
+    assert!(status.success());
+    std::fs::read(output.path()).unwrap()
+});
+
+pub const SOURCE: u64 = 0x10_0000_0000;
+pub const TARGET: u64 = 0x20_0000_0000;
+const LOOP_LINE: u32 = 11;
+const STORE_LINE: u32 = 14;
+
+/// One dispatch of `code` from a buffer "source" into a buffer "bones", which is returned.
+pub fn skinning(trigger: Trigger, code: &[u8]) -> (Synthetic, ObjectId) {
+    let mut it = snapshot(trigger);
+    it.buffer("source", SOURCE, 1024);
+    let bones = it.buffer("bones", TARGET, 1024);
+    let pipeline = it.pipeline("skin", code);
+    let bound = commands()
+        .label("skinning")
+        .bind(BindPoint::Compute, pipeline);
+    it.submit(
+        bound
+            .push(&[SOURCE, TARGET, 0])
+            .dispatch("skin")
+            .argument("groupCountX", 512)
+            .bottom(NotReached),
+    );
+    (it, bones)
+}
+
+#[test]
+fn a_store_into_a_freed_buffer_has_its_line() {
+    let (mut it, bones) = skinning(Trigger::DeviceLost, &SKIN);
+    it.destroy(bones);
+    it.fault(FaultAddressKind::Write, TARGET + 64);
+    let report = it.report();
+    assert_eq!(
+        (report.verdict.kind, report.verdict.certainty),
+        (VerdictKind::UseAfterFree, Certainty::Observed)
+    );
+    let location = report.location.unwrap();
+    assert_eq!(
+        (location.file.as_str(), location.line),
+        ("skin.comp", STORE_LINE)
+    );
+    assert_eq!(
+        location.text.unwrap().trim(),
+        "push.target.at[index] = sum;"
+    );
+    assert_eq!(location.certainty, Certainty::Inferred);
+    assert_eq!(report.shaders[0].debug_info, DebugInfo::Embedded);
+}
+
+#[test]
+fn the_kind_of_access_narrows_the_lines_and_several_are_listed() {
+    let lines = |kind| {
+        let (mut it, _) = skinning(Trigger::DeviceLost, &SKIN);
+        it.fault(kind, SOURCE + 4096);
+        let report = it.report();
+        let candidates: Vec<_> = report
+            .location_candidates
+            .iter()
+            .map(|it| it.line)
+            .collect();
+        (report.location.map(|it| it.line), candidates)
+    };
+    assert_eq!(lines(FaultAddressKind::Write), (Some(15), vec![]));
+    assert_eq!(lines(FaultAddressKind::Read), (None, vec![10, 15]));
+}
+
+#[test]
+fn a_far_overrun_belongs_to_the_base_pointers_buffer_and_not_to_the_nearest() {
+    for is_neighbour_freed in [false, true] {
+        let (mut it, _) = skinning(Trigger::DeviceLost, &SKIN);
+        let address = SOURCE + (2 << 30);
+        let neighbour = it.buffer(
+            "neighbour",
+            address - 1024,
+            if is_neighbour_freed { 4096 } else { 1000 },
+        );
+        if is_neighbour_freed {
+            it.destroy(neighbour);
+        }
+        it.fault(FaultAddressKind::Read, address);
+        let report = it.report();
+        assert_eq!(report.verdict.kind, VerdictKind::OutOfBounds);
+        let resource = report.fault.unwrap().resource.unwrap();
+        assert_eq!(
+            (resource.name.unwrap().as_str(), resource.offset),
+            ("source", Some(2 << 30))
+        );
+        assert!(mentions(
+            &report.verdict.evidence,
+            "\"neighbour\" is nearer"
+        ));
+        assert!(mentions(&report.verdict.evidence, "groupCountX = 512"));
+    }
+}
+
+#[test]
+fn a_far_address_that_two_pointers_reach_is_only_possibly_the_closer_ones() {
+    let (mut it, _) = skinning(Trigger::DeviceLost, &SKIN);
+    it.fault(FaultAddressKind::Write, TARGET + (1 << 30));
+    let report = it.report();
+    assert_eq!(
+        (report.verdict.kind, report.verdict.certainty),
+        (VerdictKind::OutOfBounds, Certainty::Possible)
+    );
+    assert_eq!(
+        (report.location, report.location_candidates.len()),
+        (None, 2)
+    );
+}
+
+#[test]
+fn the_offending_pointer_ranks_its_dispatch_first() {
+    for (pointer, kind) in [
+        (TARGET, VerdictKind::UseAfterFree),
+        (0, VerdictKind::PageFault),
+    ] {
+        let mut it = snapshot(Trigger::DeviceLost);
+        it.buffer("source", SOURCE, 1024);
+        let bones = it.buffer("bones", TARGET, 1024);
+        let pipeline = it.pipeline("skin", &SKIN);
+        let good = commands()
+            .bind(BindPoint::Compute, pipeline)
+            .push(&[SOURCE, SOURCE])
+            .dispatch("good");
+        it.submit(good.push(&[SOURCE, pointer]).dispatch("bad"));
+        it.destroy(bones);
+        it.fault(FaultAddressKind::Write, pointer + 8);
+        assert_eq!(it.suspects(), ["bad", "good"]);
+        let report = it.report();
+        let certainties: Vec<_> = report.suspects.iter().map(|it| it.certainty).collect();
+        assert_eq!(certainties, [Certainty::Inferred, Certainty::Possible]);
+        assert_eq!(
+            (report.verdict.kind, report.location.unwrap().line),
+            (kind, STORE_LINE)
+        );
+    }
+}
+
+#[test]
+fn a_pushed_pointer_into_freed_memory_needs_no_fault_address() {
+    let (mut it, bones) = skinning(Trigger::DeviceLost, &SKIN);
+    it.destroy(bones);
+    let report = it.report();
+    assert_eq!(
+        (report.verdict.kind, report.location.unwrap().line),
+        (VerdictKind::UseAfterFree, STORE_LINE)
+    );
+
+    it.buffer("successor", TARGET, 1024);
+    assert_eq!(it.report().verdict.kind, VerdictKind::LongRunning);
+}
+
+#[test]
+fn a_destroyed_image_counts_only_in_a_binding_that_is_surely_used() {
+    let verdict = |binding, may_be_unused| {
+        let mut it = snapshot(Trigger::DeviceLost);
+        let (image, view) = it.image("weights");
+        let set = it.set_of(binding, view, may_be_unused);
+        let pipeline = it.pipeline("skin", &SKIN);
+        it.submit(
+            commands()
+                .bind(BindPoint::Compute, pipeline)
+                .bind_set(set)
+                .dispatch("skin"),
+        );
+        it.destroy(image);
+        let report = it.report();
+        (report.verdict.kind, report.location.map(|it| it.line))
+    };
+    assert_eq!(verdict(1, false), (VerdictKind::UseAfterFree, Some(12)));
+    assert_eq!(verdict(2, false), (VerdictKind::LongRunning, None));
+    assert_eq!(verdict(1, true), (VerdictKind::LongRunning, None));
+}
+
+#[test]
+fn a_hang_lists_the_loop_and_the_push_constants() {
+    let report = skinning(Trigger::Watchdog, &SKIN).0.report();
+    assert_eq!(
+        (report.verdict.kind, &report.location),
+        (VerdictKind::LongRunning, &None)
+    );
+    let [found] = &report.loops[..] else {
+        panic!("{:?}", report.loops)
+    };
+    assert_eq!(found.location.line, LOOP_LINE);
+    assert!(mentions(&found.push_constants, "count"));
+    let constants = &report.suspects[0].state.as_ref().unwrap().push_constants;
+    let shown: Vec<_> = constants
+        .iter()
+        .map(|it| (it.name.as_str(), it.value.as_deref()))
+        .collect();
+    assert_eq!(
+        shown,
+        [
+            ("source", Some("0x1000000000")),
+            ("target", Some("0x2000000000")),
+            ("count", Some("0"))
+        ]
+    );
+    assert_eq!(
+        constants[1].points_to.as_deref(),
+        Some("offset 0 of buffer \"bones\"")
+    );
+    let source = report.shaders[0].source.as_ref().unwrap();
+    assert!(
+        source
+            .lines
+            .iter()
+            .any(|(_, text)| text.contains("void main()"))
+    );
+}
+
+#[test]
+fn a_stripped_shader_gets_its_source_from_a_twin_and_discloses_none_without() {
+    let stripped = strip(&SKIN).unwrap();
+    let (mut it, bones) = skinning(Trigger::DeviceLost, &stripped);
+    it.destroy(bones);
+    it.fault(FaultAddressKind::Write, TARGET);
+    let bare = it.report();
+    assert_eq!(bare.shaders[0].debug_info, DebugInfo::None);
+    assert_eq!(
+        bare.location.as_ref().unwrap().source.kind,
+        SourceKind::Disassembly
+    );
+    let json = serde_json::to_string(&bare).unwrap();
+    assert!(!json.contains("skin.comp") && !json.contains("push.target"));
+
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("skin.spv"), &*SKIN).unwrap();
+    let options = Options {
+        shader_dbs: vec![folder.path().into()],
+        ..Options::default()
+    };
+    let from_database = analyze(&it.dump, &options);
+    let hash = it.dump.shaders.keys().next().unwrap().clone();
+    it.dump.debug_shaders.insert(hash.clone(), SKIN.clone());
+    let from_callback = it.report();
+
+    let structural_hash = Module::parse(&stripped)
+        .unwrap()
+        .identity()
+        .structural_hash
+        .map(|it| it.to_string());
+    it.shaders.push(Shader {
+        hash,
+        structural_hash,
+        ..Shader::default()
+    });
+    it.dump.shaders.clear();
+    it.dump.debug_shaders.clear();
+    let without_embedded_code = analyze(&it.dump, &options);
+    assert_eq!(bare.signature, from_database.signature);
+    for report in [from_database, from_callback, without_embedded_code] {
+        assert_eq!(report.shaders[0].debug_info, DebugInfo::Database);
+        assert_eq!(report.location.unwrap().line, STORE_LINE);
+    }
+}
+
+#[test]
+fn shaders_without_code_are_reported_as_such() {
+    let mut it = snapshot(Trigger::Watchdog);
+    let identifier = ShaderCode::Identifier {
+        identifier: HexBytes(vec![0xab]),
+    };
+    let shaders = [identifier, ShaderCode::Binary].map(|code| ShaderUse {
+        code,
+        ..ShaderUse::default()
+    });
+    let pipeline = it.object(
+        "cached",
+        Detail::Pipeline {
+            shaders: shaders.into(),
+        },
+    );
+    it.submit(commands().bind(BindPoint::Graphics, pipeline).draw("a"));
+    let report = it.report();
+    assert_eq!(
+        report.shaders.iter().map(|it| &it.hash).collect::<Vec<_>>(),
+        [&None, &None]
+    );
+    assert!(
+        mentions(&report.missing, "module identifier ab") && mentions(&report.missing, "a binary")
+    );
+}

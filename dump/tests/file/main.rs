@@ -1,0 +1,5 @@
+//! The dump file, through the crate's public functions.
+
+mod every_type;
+mod reading;
+mod saving;
