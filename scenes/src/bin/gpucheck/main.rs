@@ -42,6 +42,9 @@ struct Args {
     /// Put the Khronos validation layer below crashtrace
     #[arg(long)]
     validate: bool,
+    /// Put the sim layer at the bottom, to validate the vendor back ends on lavapipe
+    #[arg(long)]
+    simulate: bool,
     /// Keep the dumps in this folder
     #[arg(long)]
     out: Option<PathBuf>,
@@ -55,6 +58,7 @@ impl Args {
         let layers = [
             (c"VK_LAYER_crashtrace", with_layer),
             (c"VK_LAYER_KHRONOS_validation", self.validate),
+            (c"VK_LAYER_crashtrace_sim", self.simulate),
         ];
         let layers: Vec<_> = layers
             .iter()
