@@ -76,7 +76,7 @@ unsafe extern "system" fn get_instance_proc_addr(
         b"vkCreateDebugUtilsMessengerEXT" => instance::create_messenger,
         b"vkDestroyDebugUtilsMessengerEXT" => instance::destroy_messenger,
     };
-    hook.or(queue_annotation(text)).or(Some(next))
+    hook.or(annotation(text)).or(Some(next))
 }
 
 unsafe extern "system" fn get_device_proc_addr(
@@ -90,7 +90,7 @@ unsafe extern "system" fn get_device_proc_addr(
     }
     // SAFETY: as above.
     let next = unsafe { (device.get_proc_addr)(handle, name) }?;
-    wrapped(text).or(queue_annotation(text)).or(Some(next))
+    wrapped(text).or(annotation(text)).or(Some(next))
 }
 
 /// The commands that the driver does not have.
@@ -117,11 +117,14 @@ fn simulated(device: &Device, name: &CStr) -> vk::PFN_vkVoidFunction {
         .or(of(KHR_FAULT, khr))
 }
 
-/// The driver must never see the handle of the second queue.
-fn queue_annotation(name: &CStr) -> vk::PFN_vkVoidFunction {
+/// Labels and names stop here: the driver must never see the handle of the second queue, and
+/// lavapipe 22 crashes on labels that span command buffers.
+fn annotation(name: &CStr) -> vk::PFN_vkVoidFunction {
     table! { name;
         b"vkQueueBeginDebugUtilsLabelEXT" | b"vkQueueInsertDebugUtilsLabelEXT" => submit::label,
         b"vkQueueEndDebugUtilsLabelEXT" => submit::end_label,
+        b"vkCmdBeginDebugUtilsLabelEXT" | b"vkCmdInsertDebugUtilsLabelEXT" => submit::label,
+        b"vkCmdEndDebugUtilsLabelEXT" => submit::end_label,
         b"vkSetDebugUtilsObjectNameEXT" => submit::set_name,
     }
 }

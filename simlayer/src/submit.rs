@@ -209,11 +209,10 @@ pub unsafe extern "system" fn acquire(
     }
 }
 
-// Labels and names mean nothing to lavapipe, which would write them into the queue's handle.
+/// For a queue or a command buffer.
+pub extern "system" fn label(_: usize, _: *const vk::DebugUtilsLabelEXT) {}
 
-pub extern "system" fn label(_: vk::Queue, _: *const vk::DebugUtilsLabelEXT) {}
-
-pub extern "system" fn end_label(_: vk::Queue) {}
+pub extern "system" fn end_label(_: usize) {}
 
 pub extern "system" fn set_name(
     _: vk::Device,
