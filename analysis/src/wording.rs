@@ -4,10 +4,11 @@ const MAX_TEXT_BYTES: usize = 300;
 
 /// A name or label may be repeated for every suspect, so its length is bounded.
 pub(crate) fn clipped(text: &str) -> String {
-    match (0..=MAX_TEXT_BYTES).rfind(|at| text.is_char_boundary(*at)) {
-        Some(end) if text.len() > MAX_TEXT_BYTES => format!("{}...", &text[..end]),
-        _ => text.to_owned(),
+    if text.len() <= MAX_TEXT_BYTES {
+        return text.to_owned();
     }
+    let end = (0..=MAX_TEXT_BYTES).rfind(|at| text.is_char_boundary(*at));
+    format!("{}...", &text[..end.unwrap_or(0)])
 }
 
 /// `1 byte`, `2 bytes`.
