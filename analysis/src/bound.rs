@@ -56,6 +56,15 @@ pub(crate) struct Program {
 }
 
 impl Program {
+    /// One program for each of its objects.
+    pub fn parts(&self) -> impl Iterator<Item = Self> {
+        let class = self.class;
+        self.objects.iter().map(move |id| Self {
+            objects: vec![*id],
+            class,
+        })
+    }
+
     pub fn shaders<'a>(&self, objects: &Objects<'a>) -> impl Iterator<Item = &'a ShaderUse> {
         let details = self.objects.iter().filter_map(|id| objects.get(*id));
         let shaders = details.flat_map(|object| match &object.detail {

@@ -15,6 +15,8 @@ use crate::wording::clipped;
 
 /// The code of this many shaders is read, those of the likeliest suspects first.
 const MAX_SHADERS_READ: usize = 256;
+/// Over all programs. Only a made-up snapshot, which puts one huge pipeline into each, gets here.
+const MAX_SHADER_USES: usize = 1 << 22;
 
 /// An instruction of one of `Case::shaders`.
 pub(crate) type ShaderSite = (usize, Site);
@@ -54,11 +56,11 @@ impl<'a> Case<'a> {
                     shaders.len() - 1
                 })
         };
+        let mut room = MAX_SHADER_USES;
         let with_shaders = |program: Program| {
-            let indices = program
-                .shaders(&execution.objects)
-                .map(&mut index_of)
-                .collect();
+            let shaders = program.shaders(&execution.objects).take(room);
+            let indices: Vec<_> = shaders.map(&mut index_of).collect();
+            room -= indices.len();
             (program, indices)
         };
         let programs = programs.into_iter().map(with_shaders).collect();

@@ -45,8 +45,11 @@ pub struct Options {
 pub fn shaders_in_flight(snapshot: &Snapshot) -> Vec<String> {
     let execution = suspects::Execution::new(snapshot);
     let (programs, _) = case::distinct_programs(&execution);
+    let mut parts: Vec<_> = programs.iter().flat_map(bound::Program::parts).collect();
+    let mut seen_parts = HashSet::new();
+    parts.retain(|part| seen_parts.insert(part.clone()));
     let mut seen = HashSet::new();
-    programs
+    parts
         .iter()
         .flat_map(|program| program.shaders(&execution.objects))
         .filter_map(|shader| match &shader.code {

@@ -74,19 +74,17 @@ fn details(report: &Report, suspect: &Suspect) -> Vec<(&'static str, String)> {
         details.push(("in", suspect.labels.join(" > ")));
     }
     details.extend(suspect.pipeline.clone().map(|name| ("pipeline", name)));
-    let shaders = suspect.shaders.iter().enumerate().map(|(index, hash)| {
+    for hash in suspect.shaders.iter().take(SHADERS) {
         let uses = report
             .shaders
             .iter()
-            .filter(|it| index < SHADERS && it.hash.as_ref() == Some(hash));
+            .filter(|it| it.hash.as_ref() == Some(hash));
         let uses: Vec<_> = uses.take(SHADERS).map(shader_title).collect();
-        format!("{}, {hash}", uses.join(" and "))
-    });
-    details.extend(
-        folded(shaders, SHADERS)
-            .into_iter()
-            .map(|line| ("shader", line)),
-    );
+        details.push(("shader", format!("{}, {hash}", uses.join(" and "))));
+    }
+    if let Some(more @ 1..) = suspect.shaders.len().checked_sub(SHADERS) {
+        details.push(("shader", format!("... and {more} more")));
+    }
     if let Some(words) = &suspect.indirect_arguments {
         let more = if words.len() > INDIRECT_WORDS {
             " ..."

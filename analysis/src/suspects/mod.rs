@@ -208,7 +208,6 @@ impl<'a> Execution<'a> {
         if address::has_fault(self.snapshot) {
             return;
         }
-        let has_commands = !self.suspects.is_empty();
         for at in 0..self.suspects.len() {
             let Found {
                 queue,
@@ -234,7 +233,7 @@ impl<'a> Execution<'a> {
             };
             let is_held = self.waits.holding[self.waits.pending[last].waiter.queue] == Some(last);
             let tier = match end {
-                End::Work if has_commands => continue,
+                End::Work => continue,
                 End::Cycle => Tier::Blocked,
                 End::Nobody | End::External if is_held && first == last && !is_busy => {
                     Tier::Blocked

@@ -72,7 +72,8 @@ impl<'a> Waits<'a> {
         let mut ranges = Vec::new();
         for (queue, stream) in streams.iter().enumerate() {
             let start = pending.len();
-            let is_fresh = is_fresh(snapshot, stream);
+            // Any other trigger may have come straight after a signal.
+            let is_fresh = snapshot.trigger == Trigger::Watchdog && is_fresh(snapshot, stream);
             for (batch, span) in stream.batches.iter().enumerate() {
                 let is_over = span.batch.command_buffers.iter().any(|it| it.finished)
                     || progress[queue]
@@ -145,23 +146,21 @@ impl<'a> Waits<'a> {
 
 /// Whether fences and semaphores were read after the queue last moved.
 fn is_fresh(snapshot: &Snapshot, stream: &Stream) -> bool {
-    snapshot.trigger == Trigger::Watchdog
-        && snapshot
-            .polled_ms_ago
-            .is_some_and(|age| age <= stream.queue.no_progress_ms)
+    let age = snapshot.polled_ms_ago;
+    age.is_some_and(|age| age <= stream.queue.no_progress_ms)
 }
 
 /// Whether work ahead of `batch` on its queue is known not to have finished.
 fn runs_before(snapshot: &Snapshot, stream: &Stream, progress: &Progress, batch: usize) -> bool {
     let waiter = &stream.batches[batch];
-    let has_unsignalled_fence = stream.batches[..batch].iter().any(|span| {
+    // The layer follows each submission with a fence, so a listed one was unfinished at the poll.
+    let has_earlier_submission = stream.batches[..batch].iter().any(|span| {
         span.submission.serial != waiter.submission.serial
-            && span.submission.fence.is_some()
             && !span.positions.is_empty()
             && !progress.is_over_before(span.positions.end)
     });
     progress.is_unfinished_before(waiter.positions.start)
-        || has_unsignalled_fence && is_fresh(snapshot, stream)
+        || has_earlier_submission && is_fresh(snapshot, stream)
 }
 
 /// Per queue, the first wait that is unsatisfied or whose signaller is itself held. Starting from

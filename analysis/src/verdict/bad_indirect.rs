@@ -9,7 +9,8 @@ use crate::objects::{name, resource};
 use crate::report::{Certainty, Verdict, VerdictKind};
 use crate::suspects::Tier;
 
-pub(super) fn judge(case: &Case) -> Option<Finding> {
+/// Where a fault points at some suspects, `faulting` has their ranks in order, and only they count.
+pub(super) fn judge(case: &Case, faulting: &[usize]) -> Option<Finding> {
     let mut first = None;
     for_each_suspect(&case.execution, usize::MAX, |rank, command, bound| {
         let Some(Effect::Action {
@@ -22,7 +23,8 @@ pub(super) fn judge(case: &Case) -> Option<Finding> {
         // Behind unfinished work, the memory may not have been written yet.
         let is_premature = indirect.source != IndirectSource::GpuCopy
             && case.execution.suspects[rank].tier == Tier::Overlapping;
-        if is_premature || first.as_ref().is_some_and(|(best, _, _)| *best < rank) {
+        let is_elsewhere = !faulting.is_empty() && faulting.binary_search(&rank).is_err();
+        if is_premature || is_elsewhere || first.as_ref().is_some_and(|(best, _, _)| *best < rank) {
             return;
         }
         let violations = violations(case, rank, indirect, bound);

@@ -1,29 +1,28 @@
 //! Work took too long: one slow or stuck command, or too many in one submission.
 
-use crashtrace_dump::{Effect, Trigger};
+use crashtrace_dump::{Effect, Submission, Trigger};
 
 use super::Finding;
 use crate::case::Case;
 use crate::report::{Certainty, Timing, Verdict, VerdictKind};
-use crate::suspects::Subject;
 use crate::wording::{counted, duration, listed};
 
 /// One advance may be just the start of the work.
 const MIN_ADVANCES: u32 = 2;
 
-/// Of the first suspect; with none, of the submission that has been pending longest.
+/// The queue and submission of the first suspect; with none, the one pending longest.
+fn oldest_work<'a>(case: &Case<'a>) -> Option<(usize, &'a Submission)> {
+    if let Some(first) = case.execution.suspects.first() {
+        return Some((first.queue, case.submission_of(0)));
+    }
+    let queues = case.snapshot.queues.iter().enumerate();
+    let busy = queues.filter_map(|(index, it)| Some((index, it.submissions.first()?)));
+    busy.max_by_key(|(_, submission)| submission.submitted_ms_ago)
+}
+
 pub(crate) fn timing(case: &Case) -> Option<Timing> {
-    let (queue, submission) = match case.execution.suspects.first() {
-        Some(first) => (&case.snapshot.queues[first.queue], case.submission_of(0)),
-        None => {
-            let busy = case
-                .snapshot
-                .queues
-                .iter()
-                .filter_map(|it| Some((it, it.submissions.first()?)));
-            busy.max_by_key(|(_, submission)| submission.submitted_ms_ago)?
-        }
-    };
+    let (queue, submission) = oldest_work(case)?;
+    let queue = &case.snapshot.queues[queue];
     let since_submit_ms = submission.submitted_ms_ago;
     Some(Timing {
         since_submit_ms,
@@ -36,15 +35,13 @@ pub(crate) fn timing(case: &Case) -> Option<Timing> {
 }
 
 pub(super) fn judge(case: &Case) -> Option<Finding> {
-    let first = case.execution.suspects.first()?;
     let timing = timing(case)?;
-    if matches!(first.subject, Subject::Wait(_)) {
-        return None;
-    }
     let is_advancing = timing.markers_advancing && case.snapshot.trigger != Trigger::Watchdog;
     let mut verdict = if is_advancing {
-        too_much_work(case, &timing)
+        // The dump may have caught the queue between two commands, so there need be no suspect.
+        too_much_work(case, &timing)?
     } else {
+        case.execution.entry(case.execution.suspects.first()?)?;
         slow_command(case, &timing)
     };
     verdict.kind = VerdictKind::LongRunning;
@@ -79,11 +76,10 @@ pub(super) fn judge(case: &Case) -> Option<Finding> {
     })
 }
 
-fn too_much_work(case: &Case, timing: &Timing) -> Verdict {
-    let first = &case.execution.suspects[0];
-    let stream = &case.execution.streams[first.queue];
-    let progress = &case.execution.progress[first.queue];
-    let submission = case.submission_of(0);
+fn too_much_work(case: &Case, timing: &Timing) -> Option<Verdict> {
+    let (queue, submission) = oldest_work(case)?;
+    let stream = &case.execution.streams[queue];
+    let progress = &case.execution.progress[queue];
     let spans = stream
         .batches
         .iter()
@@ -97,7 +93,7 @@ fn too_much_work(case: &Case, timing: &Timing) -> Verdict {
             finished += usize::from(entry.place.finished || progress.is_cleared(class, position));
         }
     }
-    Verdict {
+    Some(Verdict {
         summary: format!(
             "submission {} was still advancing {} after its submit: it holds too much work, and no single command was stuck",
             submission.serial,
@@ -115,7 +111,7 @@ fn too_much_work(case: &Case, timing: &Timing) -> Verdict {
                     (2 s on Windows)"
             .into(),
         ..Verdict::default()
-    }
+    })
 }
 
 fn slow_command(case: &Case, timing: &Timing) -> Verdict {
@@ -170,13 +166,16 @@ pub(super) fn standstill(case: &Case) -> Option<String> {
 /// The counts among a suspect's arguments.
 pub(super) fn amount_of_work(case: &Case, rank: usize) -> Option<String> {
     let command = case.command_of(rank)?;
+    let name = case.command_name(rank);
     if let Some(Effect::Action {
         indirect: Some(indirect),
         ..
     }) = &command.effect
         && let Some(record) = indirect.words.get(..indirect.layout.words())
     {
-        return Some(format!("its indirect arguments begin with {record:?}"));
+        return Some(format!(
+            "the indirect arguments of {name} begin with {record:?}"
+        ));
     }
     let is_count =
         |name: &str| name.contains("Count") || matches!(name, "width" | "height" | "depth");
@@ -185,5 +184,5 @@ pub(super) fn amount_of_work(case: &Case, rank: usize) -> Option<String> {
         .iter()
         .filter(|(name, value)| is_count(name) && value.is_number());
     let counts = listed(counts.map(|(name, value)| format!("{name} = {value}")));
-    (!counts.is_empty()).then(|| format!("it was recorded with {counts}"))
+    (!counts.is_empty()).then(|| format!("{name} was recorded with {counts}"))
 }

@@ -51,11 +51,11 @@ pub(crate) fn judge(case: &Case, diagnosis: Option<&Diagnosis>) -> Finding {
         .or_else(|| from_address(use_after_free::at_address))
         .or_else(|| is_hang.then(|| deadlock::judge(case))?)
         .or_else(|| is_unplaced.then(|| use_after_free::in_bound_state(case))?)
-        .or_else(|| bad_indirect::judge(case))
+        .or_else(|| bad_indirect::judge(case, diagnosis.map_or(&[], |it| &it.blamed)))
         .or_else(|| from_address(out_of_bounds::judge))
         .or_else(|| page_fault::judge(case, diagnosis))
-        .or_else(|| no_command::judge(case, is_hang))
         .or_else(|| is_hang.then(|| long_running::judge(case))?)
+        .or_else(|| no_command::judge(case, is_hang))
         .unwrap_or_else(|| unknown::otherwise(case))
 }
 

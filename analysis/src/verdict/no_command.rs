@@ -29,7 +29,8 @@ pub(super) fn judge(case: &Case, is_hang: bool) -> Option<Finding> {
     Some(Finding {
         verdict: Verdict {
             kind: VerdictKind::NoCommandRunning,
-            certainty: Certainty::Inferred,
+            // What the layer failed to observe may have been running.
+            certainty: if snapshot.gaps.is_empty() { Certainty::Inferred } else { Certainty::Possible },
             summary: format!("{what} while none of the application's commands was running"),
             evidence: vec![
                 match pending {

@@ -145,7 +145,7 @@ pub(super) fn otherwise(case: &Case) -> Finding {
                 "the device was lost, and nothing shows why".into(),
                 evidence,
                 "run the same work on a CPU driver such as lavapipe, where a bad access faults at its address, \
-                 and under the Khronos validation layer",
+                 and under the Khronos validation layer; check the shaders with `crashtrace extract` and spirv-val",
             )
         }
         _ => finding(

@@ -167,3 +167,18 @@ fn a_shaders_abort_and_a_simulation_are_stated() {
     );
     assert!(mentions(&verdict.evidence, "\"bad bone %u\""));
 }
+
+#[test]
+fn a_busy_queue_caught_between_two_commands_is_still_too_much_work() {
+    let mut it = snapshot(Trigger::DeviceLost);
+    it.submit(
+        commands()
+            .dispatch("a")
+            .bottom(Reached)
+            .top(NotReached)
+            .dispatch("b"),
+    );
+    assert_eq!(it.report().verdict.kind, NoCommandRunning);
+    (it.queues[0].advances, it.queues[0].no_progress_ms) = (40, 20);
+    assert_eq!(it.report().verdict.kind, LongRunning);
+}

@@ -198,3 +198,27 @@ fn an_event_blocks_only_if_it_is_unset_and_no_earlier_work_sets_it() {
         );
     }
 }
+
+#[test]
+fn an_earlier_submission_is_running_even_with_no_marker_behind_it() {
+    let mut it = snapshot(Trigger::Watchdog);
+    let host = it.semaphore("host", Some(0));
+    it.submit(commands().dispatch("slow"));
+    it.submit_to(0, &[timeline(host, 1)], work("held"), &[]);
+    assert_eq!(it.suspects(), ["slow"]);
+    assert_eq!(it.report().verdict.kind, LongRunning);
+}
+
+#[test]
+fn a_signal_that_finished_work_never_delivers_is_the_drivers() {
+    let mut it = snapshot(Trigger::Watchdog);
+    let done = it.semaphore("done", Some(0));
+    it.submit_to(
+        0,
+        &[],
+        commands().dispatch("a").bottom(Reached),
+        &[timeline(done, 1)],
+    );
+    it.submit_to(1, &[timeline(done, 1)], work("held"), &[]);
+    assert_eq!(it.report().verdict.kind, NoCommandRunning);
+}
