@@ -86,7 +86,12 @@ impl Observation {
                 .iter()
                 .flat_map(|(submission, _)| &submission.executions)
                 .collect();
-            let mut states = checkpoints::states(&executions, reading.last_finished).into_iter();
+            let retired = (queue.submissions.iter())
+                .take_while(|(submission, _)| submission.state == dump::SubmissionState::CutShort)
+                .map(|(submission, _)| submission.executions.len())
+                .sum();
+            let mut states =
+                checkpoints::states(&executions, retired, reading.last_finished).into_iter();
             for (submission, reading) in &mut queue.submissions {
                 *reading = states.by_ref().take(submission.executions.len()).collect();
             }

@@ -20,8 +20,13 @@ pub fn is_ours(marker: u64) -> bool {
 type Place = (usize, usize);
 
 /// The state of each checkpoint of these executions, given the last one that finished.
-/// Executions come in submission order, each followed by its secondaries.
-pub fn states(executions: &[&Execution], last_finished: Option<u64>) -> Vec<Vec<MarkerState>> {
+/// Executions come in submission order, each followed by its secondaries; the first `retired`
+/// of them were reported as finished.
+pub fn states(
+    executions: &[&Execution],
+    retired: usize,
+    last_finished: Option<u64>,
+) -> Vec<Vec<MarkerState>> {
     let mut order = Vec::new();
     let mut next = 0;
     while next < executions.len() {
@@ -39,10 +44,11 @@ pub fn states(executions: &[&Execution], last_finished: Option<u64>) -> Vec<Vec<
         .map(|execution| vec![MarkerState::Unknown; execution.marks().len()])
         .collect();
     // A resubmitted buffer has the same checkpoints each time, so any of its runs may be meant.
-    if let (Some(first), Some(last)) = (
-        order.iter().position(is_last),
-        order.iter().rposition(is_last),
-    ) {
+    // A run that was reported as finished is doubted only where no later one fits.
+    let end_of_retired = order.partition_point(|(execution, _)| *execution < retired);
+    let first_from = |start: usize| Some(start + order[start..].iter().position(is_last)?);
+    let first = first_from(end_of_retired.saturating_sub(1)).or_else(|| first_from(0));
+    if let (Some(first), Some(last)) = (first, order.iter().rposition(is_last)) {
         for (execution, mark) in &order[..=first] {
             states[*execution][*mark] = MarkerState::Reached;
         }
