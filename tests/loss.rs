@@ -163,21 +163,23 @@ fn a_fault_query_that_fails_or_blocks_costs_only_its_findings() {
 
 #[test]
 fn work_that_was_cut_short_is_blamed_although_its_wait_succeeded() {
-    let outcome = child().run(|| {
-        let stage = Stage::new()?;
-        let (sim, fence) = stage.stall_simulated()?;
-        sim.cut_short();
-        stage.gpu.wait(fence)?;
-        sim.lose_in("vkQueueSubmit");
-        assert_eq!(stage.gpu.submit(&[]).map(drop), LOST);
-        Ok(())
-    });
-    let dump = outcome.assert_success().dump();
-    assert_eq!(
-        dump.snapshot().queues[0].submissions[0].state,
-        SubmissionState::CutShort
-    );
-    assert_blames_culprit(dump);
+    for offer in ["amd_marker", "nv_checkpoints", ""] {
+        let outcome = child().sim("offer", offer).run(|| {
+            let stage = Stage::new()?;
+            let (sim, fence) = stage.stall_simulated()?;
+            sim.cut_short();
+            stage.gpu.wait(fence)?;
+            sim.lose_in("vkQueueSubmit");
+            assert_eq!(stage.gpu.submit(&[]).map(drop), LOST);
+            Ok(())
+        });
+        let dump = outcome.assert_success().dump();
+        assert_blames_culprit(dump);
+        let serial = &dump.suspects()[0]["submission"];
+        let submissions = dump.snapshot().queues.remove(0).submissions;
+        let blamed = submissions.iter().find(|s| *serial == s.serial).unwrap();
+        assert_eq!(blamed.state, SubmissionState::CutShort, "{offer}");
+    }
 }
 
 #[test]

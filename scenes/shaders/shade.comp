@@ -5,12 +5,11 @@
 
 layout(local_size_x = 64) in;
 
-layout(buffer_reference, buffer_reference_align = 4) buffer Pixels {
+layout(set = 0, binding = 0) buffer Pixels {
     uint values[];
-};
+} pixels;
 
 layout(push_constant) uniform Push {
-    Pixels pixels;
     Materials materials;
 };
 

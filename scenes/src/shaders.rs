@@ -35,7 +35,7 @@ shaders! {
     PARTICLES_COMP = "particles.comp";
     /// Push: address of 16 bytes per instance.
     GRASS_VERT = "grass.vert";
-    /// Push: addresses of the material indices and of the materials.
+    /// Push: address of the materials. Binding 0 holds the material indices.
     SHADE_COMP = "shade.comp";
     /// Push: address, index. Reads the storage buffers at bindings 0 and 1, stores to the address.
     SKIN_COMP = "skin.comp";

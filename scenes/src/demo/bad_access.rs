@@ -4,6 +4,7 @@
 //! for a GPU's page tables; in lavapipe's heap the same access might hit other data silently.
 
 use anyhow::Result;
+use ash::vk;
 
 use super::Variant;
 use super::game::Game;
@@ -86,10 +87,14 @@ pub fn bad_index(variant: Variant) -> Result<()> {
     // The read lands just past this innocent buffer.
     gpu.imported_buffer("audio samples", &pages.island(2 * GIB - 2 * PAGE, PAGE)?)?;
     let pixels = gpu.buffer("visibility buffer", 1024)?;
-    let pipeline = gpu.compute("shade materials", shaders::SHADE_COMP, &[])?;
+    let layout = gpu.set_layout(&[vk::DescriptorType::STORAGE_BUFFER], Default::default())?;
+    let inputs = gpu.descriptor_set("shading inputs", layout)?;
+    gpu.write_storage_buffer(inputs, 0, &pixels);
+    let pipeline = gpu.compute("shade materials", shaders::SHADE_COMP, &[layout])?;
     let shade = |c: &Commands, materials| {
-        let push = Push::new().address(pixels.address).address(materials);
-        c.bind(&pipeline).push(&pipeline, push).dispatch(4, 1, 1);
+        let push = Push::new().address(materials);
+        c.bind(&pipeline).bind_set(&pipeline, inputs);
+        c.push(&pipeline, push).dispatch(4, 1, 1);
     };
     game.warm_up("shading", |c| shade(c, materials.address))?;
     if variant == Variant::Bug {
