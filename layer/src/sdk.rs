@@ -152,7 +152,7 @@ unsafe extern "C" fn dump_status(handle: vk::Device, out: *mut c_char, capacity:
 
 unsafe extern "C" fn cmd_checkpoint(handle: vk::CommandBuffer, marker: u64) {
     // SAFETY: the SDK's contract: this thread is recording the command buffer.
-    if let Some(buffer) = unsafe { CommandBuffer::of(handle) } {
-        record::checkpoint(buffer, marker);
+    if let Some(writer) = unsafe { CommandBuffer::of(handle).map(|buffer| buffer.writer()) } {
+        record::checkpoint(writer, marker);
     }
 }

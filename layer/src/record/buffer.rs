@@ -1,5 +1,6 @@
 //! The life of command buffers and their pools.
 
+use std::cell::UnsafeCell;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -40,15 +41,23 @@ pub struct CommandBuffer {
     pub name: SharedName,
     policy: Policy,
     is_secondary: bool,
-    /// Vulkan lets one thread at a time record, so this is never contended.
-    pub recorder: Mutex<Recorder>,
+    /// No lock guards it: drivers record into write-combined memory, which every atomic operation flushes.
+    recorder: UnsafeCell<Recorder>,
+    finished: Mutex<Finished>,
+}
+
+// SAFETY: only `writer` reaches the recorder, and Vulkan lets one thread at a time record.
+unsafe impl Sync for CommandBuffer {}
+
+#[derive(Default)]
+struct Recorder {
+    log: Recording,
+    marking: Marking,
 }
 
 #[derive(Default)]
-pub struct Recorder {
-    pub log: Recording,
-    marking: Marking,
-    /// The finished recording, which pending work shares.
+struct Finished {
+    /// The last recording, which pending work shares.
     sealed: Option<Arc<Recording>>,
     /// An earlier one, to be reused once nothing shares it.
     spare: Option<Arc<Recording>>,
@@ -63,8 +72,12 @@ impl CommandBuffer {
         unsafe { BUFFERS.get(handle.as_raw()) }
     }
 
-    pub fn writer<'a>(&'a self, recorder: &'a mut Recorder) -> Writer<'a> {
-        let Recorder { log, marking, .. } = recorder;
+    /// # Safety
+    /// This thread is recording the command buffer, and holds no other writer of it.
+    #[inline]
+    pub unsafe fn writer(&self) -> Writer<'_> {
+        // SAFETY: the caller's promise.
+        let Recorder { log, marking } = unsafe { &mut *self.recorder.get() };
         Writer {
             device: &self.device,
             handle: self.handle,
@@ -83,21 +96,16 @@ pub fn share(handle: u64) -> Option<Arc<CommandBuffer>> {
 pub fn sealed(handle: vk::CommandBuffer) -> Option<Arc<Recording>> {
     let buffer =
         share(handle.as_raw()).filter(|buffer| buffer.device.health.works(Feature::Recording))?;
-    // The limit matters only if a command buffer is made to execute itself.
-    buffer
-        .recorder
-        .try_lock_for(std::time::Duration::from_secs(1))?
-        .sealed
-        .clone()
+    buffer.finished.lock().sealed.clone()
 }
 
 pub fn forget_all(device: &Arc<Device>) {
     BUFFERS.remove_where(|buffer| Arc::ptr_eq(&buffer.device, device));
 }
 
-impl Recorder {
-    fn begin(&mut self, buffer: &CommandBuffer, flags: Usage) {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+impl Finished {
+    /// Gives `log` the storage of an earlier recording that nothing shares, if there is one.
+    fn recycle(&mut self, log: &mut Recording) {
         // Pending work may still hold the last recording, but seldom the one before it.
         if self
             .sealed
@@ -107,33 +115,36 @@ impl Recorder {
             mem::swap(&mut self.sealed, &mut self.spare);
         }
         match self.sealed.as_mut().and_then(Arc::get_mut) {
-            // This leaves an empty shell, whose allocation `end` uses again.
+            // This leaves an empty shell, whose allocation `seal` uses again.
             Some(unshared) => {
-                mem::swap(&mut self.log, unshared);
+                mem::swap(log, unshared);
                 unshared.clear();
             }
             None => self.sealed = None,
         }
-        self.log.clear();
-        self.log
-            .name
-            .get_or_insert_with(|| Arc::clone(&buffer.name));
-        self.log.id = NEXT_ID.fetch_add(1, Relaxed);
-        self.log.simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
-        self.log.gap = buffer.policy.gap;
-        self.marking = Marking::new(
-            buffer.is_secondary,
-            flags.contains(Usage::RENDER_PASS_CONTINUE),
-        );
+        log.clear();
     }
 
-    fn end(&mut self) {
-        self.log.epoch = objects::epoch();
+    fn seal(&mut self, log: &mut Recording) {
+        log.epoch = objects::epoch();
         match self.sealed.as_mut().and_then(Arc::get_mut) {
-            Some(shell) => mem::swap(&mut self.log, shell),
-            None => self.sealed = Some(Arc::new(mem::take(&mut self.log))),
+            Some(shell) => mem::swap(log, shell),
+            None => self.sealed = Some(Arc::new(mem::take(log))),
         }
     }
+}
+
+fn start_recording(buffer: &CommandBuffer, Writer { log, marking, .. }: Writer, flags: Usage) {
+    static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+    buffer.finished.lock().recycle(log);
+    log.name.get_or_insert_with(|| Arc::clone(&buffer.name));
+    log.id = NEXT_ID.fetch_add(1, Relaxed);
+    log.simultaneous = flags.contains(Usage::SIMULTANEOUS_USE);
+    log.gap = buffer.policy.gap;
+    *marking = Marking::new(
+        buffer.is_secondary,
+        flags.contains(Usage::RENDER_PASS_CONTINUE),
+    );
 }
 
 unsafe extern "system" fn create_pool(
@@ -229,7 +240,8 @@ unsafe extern "system" fn allocate(
                 name: SharedName::default(),
                 policy: policy?,
                 is_secondary: info.level == vk::CommandBufferLevel::SECONDARY,
-                recorder: Mutex::default(),
+                recorder: UnsafeCell::default(),
+                finished: Mutex::default(),
             };
             BUFFERS.insert(handle.as_raw(), Arc::new(buffer));
         }
@@ -270,7 +282,7 @@ unsafe extern "system" fn begin(
         };
         if let Some(buffer) = CommandBuffer::of(handle) {
             device.health.run(Feature::Recording, || {
-                buffer.recorder.lock().begin(buffer, (*info).flags)
+                start_recording(buffer, buffer.writer(), (*info).flags)
             });
         }
         (device.next.v1_0().begin_command_buffer)(handle, info)
@@ -285,9 +297,9 @@ unsafe extern "system" fn end(handle: vk::CommandBuffer) -> vk::Result {
         };
         if let Some(buffer) = CommandBuffer::of(handle) {
             device.health.run(Feature::Recording, || {
-                let mut recorder = buffer.recorder.lock();
-                buffer.writer(&mut recorder).at_end();
-                recorder.end();
+                let mut writer = buffer.writer();
+                writer.at_end();
+                buffer.finished.lock().seal(writer.log);
             });
         }
         (device.next.v1_0().end_command_buffer)(handle)

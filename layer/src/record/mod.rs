@@ -8,12 +8,12 @@ mod roles;
 pub mod schema;
 
 use ash::vk;
-use parking_lot::MutexGuard;
 
 use crate::device;
 use crate::ffi::AnyFunction;
 use crate::health::Feature;
-use buffer::{CommandBuffer, Recorder};
+use crate::markers::Writer;
+use buffer::CommandBuffer;
 use recording::Entry;
 use roles::Next;
 
@@ -60,8 +60,8 @@ impl Word for f32 {
 /// A command on its way to the next layer.
 pub struct Call<'a> {
     pub next: AnyFunction,
-    /// Held only if a marker may follow the command.
-    follow_up: Option<(&'a CommandBuffer, MutexGuard<'a, Recorder>, Next)>,
+    /// Present only if a marker may follow the command.
+    follow_up: Option<(&'a CommandBuffer, Next)>,
 }
 
 /// Records a command. `None` means that nothing is left to pass on.
@@ -82,11 +82,13 @@ pub unsafe fn enter<'a>(
             });
         };
         let next = buffer.device.next.commands[usize::from(command)]?;
-        let mut recorder = buffer.recorder.lock();
-        let step = buffer.device.health.run(Feature::Recording, || {
-            roles::record(&mut buffer.writer(&mut recorder), command, words, next)
-        });
-        match step.unwrap_or(Next::PassOn) {
+        let record = || roles::record(&mut buffer.writer(), command, words, next);
+        match buffer
+            .device
+            .health
+            .run(Feature::Recording, record)
+            .unwrap_or(Next::PassOn)
+        {
             Next::AlreadyPassedOn => None,
             Next::PassOn => Some(Call {
                 next,
@@ -94,32 +96,34 @@ pub unsafe fn enter<'a>(
             }),
             step => Some(Call {
                 next,
-                follow_up: Some((buffer, recorder, step)),
+                follow_up: Some((buffer, step)),
             }),
         }
     }
 }
 
 impl Call<'_> {
+    /// # Safety
+    /// It is still the call that `enter` recorded.
     #[inline]
-    pub fn leave(self) {
-        if let Some((buffer, mut recorder, step)) = self.follow_up {
-            follow_up(buffer, &mut recorder, step);
+    pub unsafe fn leave(self) {
+        if let Some((buffer, step)) = self.follow_up {
+            // SAFETY: the caller's promise.
+            follow_up(unsafe { buffer.writer() }, step);
         }
     }
 }
 
-fn follow_up(buffer: &CommandBuffer, recorder: &mut Recorder, step: Next) {
-    buffer.device.health.run(Feature::Recording, || match step {
-        Next::MarkPassEnd => buffer.writer(recorder).after_pass(),
-        _ => buffer.writer(recorder).after_action(),
+fn follow_up(mut writer: Writer, step: Next) {
+    writer.device.health.run(Feature::Recording, || match step {
+        Next::MarkPassEnd => writer.after_pass(),
+        _ => writer.after_action(),
     });
 }
 
 /// Notes one of the application's checkpoints, which needs no support from the driver.
-pub fn checkpoint(buffer: &CommandBuffer, marker: u64) {
-    buffer.device.health.run(Feature::Recording, || {
-        let log = &mut buffer.recorder.lock().log;
+pub fn checkpoint(Writer { device, log, .. }: Writer, marker: u64) {
+    device.health.run(Feature::Recording, || {
         if !log.is_full() {
             let extra = recording::extend(&mut log.handles, [marker]);
             log.entries.push(Entry {
