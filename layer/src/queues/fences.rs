@@ -9,45 +9,59 @@ use crate::device::Device;
 
 /// How long vkDestroyDevice waits for a fence that follows work which the application knows is over.
 const TEARDOWN_LIMIT: Duration = Duration::from_secs(1);
+/// The poller recycles fences. A burst of submissions polls too, once in this many new fences.
+const POLL_INTERVAL: usize = 64;
 
+/// A fence for work that the application is submitting to this queue.
 pub fn take(device: &Device, queue: &Queue) -> Option<vk::Fence> {
-    let spare = queue.state.lock().spare_fences.pop();
-    spare.or_else(|| {
-        // SAFETY: plain creation of the layer's own object.
-        unsafe {
+    let is_worth_polling = {
+        let state = queue.state.lock();
+        state.spare_fences.is_empty() && (state.fences.len() + 1).is_multiple_of(POLL_INTERVAL)
+    };
+    // SAFETY: the application is making a call on the device. A loss shows in that call too.
+    unsafe {
+        if is_worth_polling {
+            _ = poll(device, queue);
+        }
+        let spare = queue.state.lock().spare_fences.pop();
+        spare.or_else(|| {
             device
                 .next
                 .core
-                .create_fence(&vk::FenceCreateInfo::default(), None)
-        }
-        .ok()
-    })
+                .create_fence(&Default::default(), None)
+                .ok()
+        })
+    }
 }
 
-/// Retires the work whose fences are signalled. `Ok(false)`: another thread is at it.
+/// Retires the work whose fences are signalled, unless another thread is at it.
 ///
 /// # Safety
 /// The device is alive.
-pub unsafe fn poll(device: &Device, queue: &Queue) -> Result<bool, vk::Result> {
+pub unsafe fn poll(device: &Device, queue: &Queue) -> Result<(), vk::Result> {
     let Some(_turn) = queue.fence_turn.try_lock() else {
-        return Ok(false);
+        return Ok(());
     };
-    loop {
-        let Some((serial, fence)) = queue.state.lock().fences.front().copied() else {
-            return Ok(true);
-        };
-        // SAFETY: the caller's promise, and the turn makes the fence this thread's.
-        unsafe {
-            if !device.next.core.get_fence_status(fence)? {
-                return Ok(true);
+    let mut signalled = Vec::new();
+    // SAFETY: the caller's promise, and the turn makes the fences this thread's.
+    unsafe {
+        loop {
+            let next = queue.state.lock().fences.get(signalled.len()).copied();
+            match next {
+                Some((serial, fence)) if device.next.core.get_fence_status(fence)? => {
+                    queue.change(|state| state.finish(serial, queue.backend));
+                    signalled.push(fence);
+                }
+                _ if signalled.is_empty() => return Ok(()),
+                _ => break,
             }
-            queue.change(|state| state.finish(serial, queue.backend));
-            device.next.core.reset_fences(&[fence])?;
         }
-        let mut state = queue.state.lock();
-        state.fences.pop_front();
-        state.spare_fences.push(fence);
+        device.next.core.reset_fences(&signalled)?;
     }
+    let mut state = queue.state.lock();
+    state.fences.drain(..signalled.len());
+    state.spare_fences.extend(signalled);
+    Ok(())
 }
 
 /// Polls every queue from inside a call of the application's.

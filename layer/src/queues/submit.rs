@@ -26,8 +26,6 @@ hook_table! {
 
 /// How long `markers=sync` waits for a submission before it lets the application go on.
 const SYNC_LIMIT: Duration = Duration::from_secs(10);
-/// With this many of its fences out, the layer polls them itself rather than make more.
-const MAX_UNPOLLED_FENCES: usize = 64;
 
 struct Call<'a> {
     name: &'static str,
@@ -86,10 +84,6 @@ fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
 
 /// Gives the submission's serial, and the fence that is to follow it.
 fn note(device: &Device, queue: &Queue, call: &Call) -> (u64, Option<vk::Fence>) {
-    if queue.state.lock().fences.len() >= MAX_UNPOLLED_FENCES {
-        // SAFETY: the application is submitting to the device. A loss shows in that call too.
-        _ = unsafe { fences::poll(device, queue) };
-    }
     let mut builder = Builder::new(device, queue, call.kind, call.fence);
     (call.describe)(&mut builder);
     let can_carry_fence = match call.kind {

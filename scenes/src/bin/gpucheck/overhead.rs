@@ -148,6 +148,8 @@ pub fn run(args: &Args) -> Result<()> {
         for round in 0..WARM_UP_ROUNDS + args.rounds {
             // Neither side always runs in the other's wake.
             for side in [round % 2, 1 - round % 2].map(|side| side as usize) {
+                // A GPU takes about 0.1 ms to switch between devices: an untimed round pays for that.
+                rigs[side].round(workload)?;
                 let times = rigs[side].round(workload)?;
                 rounds[side].extend((round >= WARM_UP_ROUNDS).then_some(times));
             }
