@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "{:<24}{:>10}{:>10}{:>10}{:>10}{:>12}",
         "", "mean us", "median", "99 %", "max", "peak MB"
     );
-    // The peak never falls, so the hungriest goes last.
+
     let store = Store::new();
     let ours = measure("store", |code| store.insert(code));
     for hash in &ours.1 {
@@ -52,6 +52,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn measure(name: &str, mut insert: impl FnMut(&[u8]) -> ShaderHash) -> (f64, Vec<ShaderHash>) {
     let mut code = vec![0; BYTES];
     fastrand::Rng::with_seed(1).fill(&mut code);
+    // Resets the peak; where it cannot, that column is too high or empty.
+    let _ = std::fs::write("/proc/self/clear_refs", "5");
     let before = megabytes("VmRSS:");
     let timed = |number: u32| {
         code[..4].copy_from_slice(&number.to_le_bytes());
