@@ -13,8 +13,8 @@ const BYTES: usize = 20 << 10;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!(
-        "{:<24}{:>10}{:>10}{:>10}{:>10}{:>12}",
-        "", "mean us", "median", "99 %", "max", "peak MB"
+        "{:<24}{:>10}{:>10}{:>10}{:>10}{:>10}{:>12}",
+        "", "CPU us", "mean us", "median", "99 %", "max", "peak MB"
     );
 
     let store = Store::new();
@@ -55,6 +55,7 @@ fn measure(name: &str, mut insert: impl FnMut(&[u8]) -> ShaderHash) -> (f64, Vec
     // Resets the peak; where it cannot, that column is too high or empty.
     let _ = std::fs::write("/proc/self/clear_refs", "5");
     let before = megabytes("VmRSS:");
+    let cpu_before = thread_cpu_us();
     let timed = |number: u32| {
         code[..4].copy_from_slice(&number.to_le_bytes());
         let start = Instant::now();
@@ -62,13 +63,16 @@ fn measure(name: &str, mut insert: impl FnMut(&[u8]) -> ShaderHash) -> (f64, Vec
         (start.elapsed().as_secs_f64() * 1e6, hash)
     };
     let (mut times, hashes): (Vec<_>, Vec<_>) = (0..SHADERS).map(timed).unzip();
+    let cpu = thread_cpu_us()
+        .zip(cpu_before)
+        .map_or(f64::NAN, |(now, then)| (now - then) / f64::from(SHADERS));
     let grown = megabytes("VmHWM:")
         .zip(before)
         .map_or(f64::NAN, |(peak, before)| peak - before);
     times.sort_by(f64::total_cmp);
     let mean = times.iter().sum::<f64>() / f64::from(SHADERS);
     let [median, most, max] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
-    println!("{name:<24}{mean:>10.1}{median:>10.1}{most:>10.1}{max:>10.0}{grown:>12.1}");
+    println!("{name:<24}{cpu:>10.1}{mean:>10.1}{median:>10.1}{most:>10.1}{max:>10.0}{grown:>12.1}");
     (mean, hashes)
 }
 
@@ -83,4 +87,10 @@ fn megabytes(field: &str) -> Option<f64> {
         .parse()
         .ok()?;
     Some(kibibytes * 1024.0 / 1e6)
+}
+
+/// Linux only. Unlike the times by the clock, it leaves out waiting for the disk and for a core.
+fn thread_cpu_us() -> Option<f64> {
+    let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    Some(statistics.split(' ').next()?.parse::<f64>().ok()? / 1e3)
 }
