@@ -13,8 +13,6 @@ use crate::uses::{BindingUse, UseFinder};
 const NEAR: u64 = 64 << 10;
 /// A 32-bit index into elements of up to 256 bytes reaches no further.
 const REACH: u64 = 1 << 40;
-/// An index is far more often too large than negative.
-const BACKWARDS_PENALTY: u64 = 16;
 /// The closest this many pointers are weighed.
 const MAX_POINTERS: usize = 256;
 
@@ -111,12 +109,14 @@ fn by_address<'a>(case: &Case<'a>, fault: &FaultAddress) -> Placement<'a> {
     }
 }
 
-/// How far `span` is from `address`, counting backwards dearer.
+/// How far `span` is from `address`. An index is often too large, sometimes -1, and seldom far
+/// below zero, so a long way backwards counts as further than any likely way forwards.
 fn distance(address: u64, span: Span) -> u64 {
-    let backwards = address
-        .saturating_sub(span.last)
-        .saturating_mul(BACKWARDS_PENALTY);
-    span.first.saturating_sub(address).max(backwards)
+    match address.saturating_sub(span.last) {
+        0 => span.first.saturating_sub(address),
+        backwards @ ..=NEAR => backwards,
+        backwards => backwards.saturating_add(REACH - REACH / 16),
+    }
 }
 
 impl<'a> Diagnosis<'a> {

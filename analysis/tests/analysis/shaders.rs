@@ -315,3 +315,21 @@ fn shaders_without_code_are_reported_as_such() {
         mentions(&report.missing, "module identifier ab") && mentions(&report.missing, "a binary")
     );
 }
+
+#[test]
+fn a_pointer_far_above_the_address_is_the_less_likely_base() {
+    let blamed = |address| {
+        let (mut it, _) = skinning(Trigger::DeviceLost, &SKIN);
+        it.fault(FaultAddressKind::Write, address);
+        let report = it.report();
+        (
+            report.fault.unwrap().resource.unwrap().name.unwrap(),
+            report.verdict.certainty,
+        )
+    };
+    assert_eq!(blamed(TARGET - 4), ("bones".into(), Certainty::Inferred));
+    assert_eq!(
+        blamed(TARGET - (1 << 20)),
+        ("source".into(), Certainty::Possible)
+    );
+}
