@@ -50,6 +50,8 @@ pub struct Expected {
     pub actions_before: u64,
     /// It runs once, with a barrier on each side that covers all work of the frame.
     pub isolated: bool,
+    /// It runs once, with a barrier of any stages on each side.
+    pub between_barriers: bool,
     /// The barrier after it opens another command buffer.
     pub barrier_opens_next_buffer: bool,
 }
@@ -113,10 +115,6 @@ impl Generator {
         ])
     }
 
-    fn covering_barrier(&mut self) -> Item {
-        self.barrier_among(&[Stages::ALL_COMMANDS, self.mix.covering_stages()])
-    }
-
     /// A dispatch, or a pass in which `id` has up to `company` other draws.
     fn work(&mut self, id: u32, company: u32, may_nest: bool) -> Item {
         if self.mix == Mix::Dispatches || (self.mix == Mix::Both && self.random.bool()) {
@@ -158,12 +156,17 @@ impl Generator {
     fn culprit(&mut self) -> Vec<Item> {
         let (isolate, nested) = (self.random.bool(), self.one_in(4));
         let mut items = vec![self.work(CULPRIT, if isolate { 0 } else { 4 }, !nested)];
+        let stages = match (self.one_in(3), &items[0]) {
+            (true, Item::Dispatch(_)) => [Stages::COMPUTE_SHADER; 2],
+            (true, _) => [Stages::ALL_GRAPHICS; 2],
+            (false, _) => [Stages::ALL_COMMANDS, self.mix.covering_stages()],
+        };
         if nested && self.random.bool() {
             items = vec![self.secondary(items)];
         }
         if isolate {
-            items.insert(0, self.covering_barrier());
-            items.push(self.covering_barrier());
+            items.insert(0, self.barrier_among(&stages));
+            items.push(self.barrier_among(&stages));
         }
         if nested
             && !items
@@ -314,7 +317,11 @@ impl Timeline {
         let is_action = |(event, _): &&(Event, usize)| !matches!(event, Event::Barrier { .. });
         let isolated =
             executions.len() == 1 && covering(at.wrapping_sub(1)).and(covering(at + 1)).is_some();
+        let is_barrier = |at| matches!(self.events.get(at), Some((Event::Barrier { .. }, _)));
         Expected {
+            between_barriers: executions.len() == 1
+                && is_barrier(at.wrapping_sub(1))
+                && is_barrier(at + 1),
             command,
             labels: labels.clone(),
             execution: execution as u32 + 1,

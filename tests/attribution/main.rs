@@ -1,5 +1,6 @@
 //! One command of a random frame stalls: the suspects must contain it, and where barriers isolate
-//! it they must hold nothing else. `CRASHTRACE_TEST_SEED=n` plays that frame alone.
+//! it they must hold nothing else. `CRASHTRACE_TEST_SEED=n` plays that frame alone, and `n-m`
+//! a range.
 #![cfg(target_os = "linux")]
 
 #[path = "../common/mod.rs"]
@@ -34,7 +35,8 @@ fn check(child: Child, backend: Backend, seeds: Range<u64>) {
 fn play_all(plan: &str) -> Result<()> {
     let (backend, mut seeds): (Backend, Range<u64>) = serde_json::from_str(plan)?;
     if let Ok(seed) = std::env::var("CRASHTRACE_TEST_SEED") {
-        seeds = seed.parse()?..seed.parse::<u64>()? + 1;
+        let (first, last) = seed.split_once('-').unwrap_or((&seed, &seed));
+        seeds = first.parse()?..last.parse::<u64>()? + 1;
     }
     let really_lose = std::env::var_os("MESA_VK_MAX_TIMEOUT").is_some();
     // Checkpoints can be read only from a lost device.
@@ -92,7 +94,9 @@ fn judge(frame: &Frame, dump: &DumpFile, backend: Backend) -> Result<()> {
     );
 
     let serialised = snapshot.settings.markers == "sync" && expected.command == "vkCmdDispatch";
-    if (expected.isolated && backend != Backend::None) || (serialised && expected.runs_once) {
+    // On a GPU, other kinds of work may still run beside a barrier that covers only the culprit.
+    let isolated = expected.isolated || (expected.between_barriers && !snapshot.simulated);
+    if (isolated && backend != Backend::None) || (serialised && expected.runs_once) {
         ensure!(dump.suspects().len() == 1, "not alone in {:?}", named());
     }
     Ok(())
@@ -112,6 +116,7 @@ fn the_frames_cover_every_shape() {
     assert!(count(|f| f.expected.isolated && f.expected.command == "vkCmdDispatch") >= 20);
     assert!(count(|f| f.expected.isolated && f.resubmitted) >= 10);
     assert!(count(|f| f.expected.barrier_opens_next_buffer) >= 10);
+    assert!(count(|f| f.expected.between_barriers && !f.expected.isolated) >= 10);
     assert!(count(|f| f.expected.execution > 1) >= 3);
     assert!(count(|f| f.expected.labels.len() > 1) >= 20);
     assert!(count(|f| f.submits.iter().any(|buffers| buffers.len() > 1)) >= 100);
