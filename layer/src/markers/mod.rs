@@ -15,6 +15,10 @@ use memory::Slot;
 use policy::Placement;
 pub use policy::Policy;
 
+/// In `auto` on NVIDIA: one in this many actions of a run is marked, and each of a pass's first draws.
+const RUN_STRIDE: u32 = 16;
+const ALWAYS_MARKED_DRAWS: u32 = 256;
+
 #[derive(Clone, Copy)]
 pub struct Mark {
     /// The index of the command that follows it.
@@ -39,6 +43,9 @@ pub struct Marking {
     covered: Stages,
     /// Work outside a pass with no barrier after it yet: waiting for it would end its overlap.
     overlapping: bool,
+    /// The kind and length of the current run of actions with no barrier, shader or label between them.
+    run: Option<(Work, u32)>,
+    draws_in_pass: u32,
 }
 
 impl Marking {
@@ -68,6 +75,7 @@ impl Writer<'_> {
         self.settle();
         let placement = self.placement();
         match placement {
+            Placement::FrontEnd if !self.is_worth_a_marker(work) => {}
             Placement::FrontEnd if !self.marking.in_pass && work != Work::Draw => self.mark_start(),
             Placement::FrontEnd | Placement::EveryAction { .. } => self.mark_completion(),
             Placement::AtBarriers | Placement::Nowhere => {}
@@ -75,6 +83,26 @@ impl Writer<'_> {
         self.marking.covered = Stages::empty();
         self.marking.overlapping = !self.marking.in_pass;
         matches!(placement, Placement::EveryAction { .. })
+    }
+
+    /// A marker costs NVIDIA's pipe some 70 ns, as much as a small draw, so long runs get fewer.
+    #[inline]
+    fn is_worth_a_marker(&mut self, work: Work) -> bool {
+        let marking = &mut *self.marking;
+        let earlier = marking
+            .run
+            .filter(|(kind, _)| *kind == work)
+            .map_or(0, |(_, length)| length);
+        marking.run = Some((work, earlier + 1));
+        marking.draws_in_pass += u32::from(marking.in_pass);
+        earlier.is_multiple_of(RUN_STRIDE)
+            || (marking.in_pass && marking.draws_in_pass <= ALWAYS_MARKED_DRAWS)
+    }
+
+    /// The next action differs from the last in more than its arguments.
+    #[inline]
+    pub fn end_run(&mut self) {
+        self.marking.run = None;
     }
 
     pub fn after_action(&mut self) {
@@ -115,6 +143,7 @@ impl Writer<'_> {
         }
         self.marking.started = true;
         self.marking.in_pass = true;
+        self.marking.draws_in_pass = 0;
         self.marking.pass_suspends = flags.contains(vk::RenderingFlags::SUSPENDING);
         self.marking.covered = Stages::empty();
     }

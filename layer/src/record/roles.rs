@@ -68,6 +68,9 @@ unsafe fn prepare(writer: &mut Writer, role: Role, words: &[u64]) -> (Range<u32>
             step = Next::MarkActionEnd;
         }
     };
+    if role.ends_run() {
+        writer.end_run();
+    }
     let mut extra = 0..0;
     // SAFETY: each role belongs to commands with the arguments that its arm reads.
     unsafe {

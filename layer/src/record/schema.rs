@@ -49,6 +49,26 @@ pub enum Role {
     BindIndexBuffer,
 }
 
+impl Role {
+    /// Whether the actions before and after it differ in their order, their shaders or their labels.
+    pub fn ends_run(self) -> bool {
+        use Role::*;
+        matches!(
+            self,
+            Barrier
+                | Barrier2
+                | WaitEvents
+                | EndPass
+                | Execute
+                | BindPipeline
+                | BindShaders
+                | BeginLabel
+                | EndLabel
+                | InsertLabel
+        )
+    }
+}
+
 pub struct Layout {
     pub size: usize,
     pub values: &'static [Field],
