@@ -62,13 +62,7 @@ fn is_broken_pipe(cause: &(dyn std::error::Error + 'static)) -> bool {
 /// One line, whatever text the error quotes.
 fn print_error(error: &anyhow::Error) {
     use std::io::Write;
-    let mut line = String::new();
-    for character in format!("{error:#}").chars() {
-        match character {
-            '\\' | '"' | '\'' => line.push(character),
-            _ => line.extend(character.escape_debug()),
-        }
-    }
+    let line = report::escaped(format!("{error:#}").chars());
     // With standard error closed there is nowhere left to complain.
     let _ = writeln!(std::io::stderr(), "crashtrace: {line}");
 }

@@ -15,6 +15,7 @@ use crashtrace_analysis::analyze;
 use crashtrace_dump::Dump;
 
 use crate::decompile::ChildDecompiler;
+pub use page::escaped;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -68,7 +68,7 @@ fn registered(driver: Driver) {
 }
 
 /// Gives `markers=off`, `embed=none` and `watchdog_ms=7777` through two chained structs.
-fn with_api_settings() -> Result<()> {
+fn with_api_settings(loader: &str) -> Result<()> {
     fn setting<T>(
         layer: &'static CStr,
         key: &'static CStr,
@@ -98,9 +98,11 @@ fn with_api_settings() -> Result<()> {
     let tail = vk::LayerSettingsCreateInfoEXT::default().settings(&second);
     let mut head = vk::LayerSettingsCreateInfoEXT::default().settings(&first);
     head.p_next = (&raw const tail).cast();
+    // Loader 1.3.239 refuses instance extensions that are newer than itself, but passes the structs.
+    let extension = [ash::ext::layer_settings::NAME];
     let gpu = gpu_with(&Options {
         layers: &[LAYER],
-        instance_extensions: &[ash::ext::layer_settings::NAME],
+        instance_extensions: if loader == "Vk14" { &extension } else { &[] },
         instance_next: (&raw const head).cast(),
         ..Options::default()
     })?;
@@ -109,7 +111,7 @@ fn with_api_settings() -> Result<()> {
 
 fn precedence(driver: Driver) {
     let in_force = |child: &Child| {
-        let outcome = child.run(with_api_settings);
+        let outcome = child.run_with(&format!("{driver:?}"), with_api_settings);
         assert!(
             !outcome.assert_success().stderr.contains("bad value"),
             "{outcome}"

@@ -11,7 +11,8 @@ use crate::common::{Child, DumpFile, exit_now};
 use crate::support::{connect, gpu, gpu_with, logged, lose, request_dump};
 
 fn lose_and_exit() -> anyhow::Result<()> {
-    lose(&gpu()?)?;
+    let gpu = gpu()?;
+    lose(&gpu)?;
     exit_now(0)
 }
 

@@ -101,7 +101,8 @@ fn binary() -> Result<()> {
     let binary = unsafe { scene.objects.get_shader_binary_data(original) }?;
     scene.destroy(original);
     let dump = scene.dispatch(scene.create(&shader, vk::ShaderCodeTypeEXT::BINARY, &binary)?)?;
-    assert_no_code(dump, "binary", &shader.entry_point);
+    // The entry point of a binary is ignored, so the layer may not read it.
+    assert_no_code(dump, "binary", c"");
     Ok(())
 }
 
