@@ -43,14 +43,16 @@ fn nested(driver: Driver) {
                     .dispatch(1, 1, 1);
             });
         })?;
-        let first = gpu.record("first", |c| _ = c.end_label().begin_label("simulation"))?;
+        // Alone in its buffer: lavapipe 22.3 corrupts its heap if a label begins after this end.
+        let closes = gpu.record("closes", |c| _ = c.end_label())?;
+        let first = gpu.record("first", |c| _ = c.begin_label("simulation"))?;
         let second = gpu.record("second", |c| {
             _ = c
                 .label("sibling", |_| {})
                 .label("particles", |c| _ = c.execute(&[secondary]))
         })?;
         gpu.name(store.handle, "new name");
-        dump_in_trap(&gpu, &trap, &[first, second]).map(drop)
+        dump_in_trap(&gpu, &trap, &[closes, first, second]).map(drop)
     });
     let dump = outcome.assert_success().dump();
     let suspect = &dump.suspects()[0];

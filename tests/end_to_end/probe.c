@@ -1,6 +1,7 @@
 /* A layer for one instance and one device, just above the driver. It prints what reaches the driver,
  * and simulates what lavapipe lacks:
  * - a transfer-only queue family, when PROBE_TRANSFER_ONLY is set;
+ * - a queue that is created with flags;
  * - module identifiers and pipeline binaries, for compute pipelines. Either is the handle of a
  *   shader module that the test keeps alive;
  * - a ray-tracing pipeline that is really deferred: it is made when the operation is joined. */
@@ -28,6 +29,7 @@ static PFN_vkGetPhysicalDeviceQueueFamilyProperties next_families;
 static PFN_vkGetPhysicalDeviceQueueFamilyProperties2 next_families2;
 static VkInstance the_instance;
 static VkDevice the_device;
+static VkDeviceQueueCreateFlags queue_flags;
 
 static void *find(const void *head, int type) {
     FOR_CHAIN(node, head) if ((int)node->sType == type) return (void *)node;
@@ -60,7 +62,10 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
     next_device_proc = link->u.pLayerInfo->pfnNextGetDeviceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
     print_chain("vkCreateDevice", info->pNext);
-    VkResult result = NEXT_INSTANCE(vkCreateDevice)(physical, info, allocator, device);
+    VkDeviceCreateInfo plain = *info;
+    VkDeviceQueueCreateInfo queue = *info->pQueueCreateInfos;
+    queue_flags = queue.flags, queue.flags = 0, plain.pQueueCreateInfos = &queue;
+    VkResult result = NEXT_INSTANCE(vkCreateDevice)(physical, &plain, allocator, device);
     if (result == VK_SUCCESS) the_device = *device;
     return result;
 }
@@ -76,6 +81,16 @@ static void GetPhysicalDeviceQueueFamilyProperties2(VkPhysicalDevice physical, u
     next_families2(physical, count, families);
     if (families && *count && getenv("PROBE_TRANSFER_ONLY"))
         families->queueFamilyProperties.queueFlags = VK_QUEUE_TRANSFER_BIT;
+}
+
+static void GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue *queue) {
+    if (queue_flags) abort();
+    NEXT(vkGetDeviceQueue)(device, family, index, queue);
+}
+
+static void GetDeviceQueue2(VkDevice device, const VkDeviceQueueInfo2 *info, VkQueue *queue) {
+    if (info->flags != queue_flags) abort();
+    NEXT(vkGetDeviceQueue)(device, info->queueFamilyIndex, info->queueIndex, queue);
 }
 
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *batches, VkFence fence) {
@@ -137,6 +152,8 @@ static VkResult GetDeferredOperationResultKHR(VkDevice device, VkDeferredOperati
 
 static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
     HOOK(GetDeviceProcAddr);
+    HOOK(GetDeviceQueue);
+    HOOK(GetDeviceQueue2);
     HOOK(QueueSubmit);
     HOOK(QueueBindSparse);
     HOOK(CreateComputePipelines);

@@ -15,7 +15,7 @@ on_both_drivers! {
     empty_work_completes, vk14_empty_work_completes: |driver| harmless(driver, empty_work);
     ignored_pointers_are_not_read, vk14_ignored_pointers_are_not_read: |driver| {
         // Not under validation, which reads some of them itself.
-        super::harmless_under(&Child::on(driver), &Child::on(driver).without_crashtrace(), ignored_pointers);
+        super::unvalidated(driver, ignored_pointers);
         for mode in MODES {
             Child::on(driver).set("markers", mode).env(ALSO_DUMP, "1").run(ignored_pointers).assert_success().dump();
         }

@@ -5,25 +5,16 @@ use std::sync::Mutex;
 use anyhow::Result;
 use ash::vk;
 
-use super::{harmless, harmless_under};
+use super::{harmless, unvalidated};
 use crate::bare::{Device, Instance};
-use crate::common::{Child, Driver};
 use crate::support::gpu;
 
+// The validation layer does not itself survive exit handlers, and is slow to load twenty times.
 on_both_drivers! {
     devices_die_on_other_threads, vk14_devices_die_on_other_threads: |driver| harmless(driver, other_threads);
     twenty_instances_leave_nothing, vk14_twenty_instances_leave_nothing: |driver| unvalidated(driver, twenty_instances);
     an_exit_handler_tears_down, vk14_an_exit_handler_tears_down: |driver| unvalidated(driver, exit_handler);
     exit_needs_no_teardown, vk14_exit_needs_no_teardown: |driver| unvalidated(driver, no_teardown);
-}
-
-/// The validation layer does not itself survive these, or is slow to load twenty times.
-fn unvalidated(driver: Driver, scene: fn() -> Result<()>) {
-    harmless_under(
-        &Child::on(driver),
-        &Child::on(driver).without_crashtrace(),
-        scene,
-    );
 }
 
 fn instance() -> Result<Instance> {

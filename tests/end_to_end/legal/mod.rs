@@ -3,10 +3,14 @@
 
 mod allocation;
 mod creation;
+mod fail_open;
+mod functions;
 mod ignored;
 mod lifetime;
 mod recording;
 mod submission;
+mod threads;
+mod variety;
 
 use std::collections::BTreeSet;
 
@@ -21,10 +25,24 @@ pub const MODES: [&str; 4] = ["auto", "exact", "sync", "off"];
 pub fn harmless(driver: Driver, scene: fn() -> Result<()>) {
     let child = Child::on(driver).validation();
     harmless_under(&child, &child.clone().without_crashtrace(), scene);
-    for (backend, modes) in [("amd", ["auto", "sync"]), ("nv", ["auto", "exact"])] {
-        let child = with_vendor_extensions(child.clone()).set("marker_backend", backend);
-        harmless_in(&modes, &child, &child.clone().without_crashtrace(), scene);
+    const NVIDIA: &str = "0x10de";
+    const AMD: &str = "0x1002";
+    for (vendor, backend, modes) in [
+        (NVIDIA, "amd", &["auto"][..]),
+        (AMD, "amd", &["auto", "sync"]),
+        (NVIDIA, "nv", &["exact"]),
+    ] {
+        let child = with_vendor_extensions(child.clone())
+            .sim("vendor", vendor)
+            .set("marker_backend", backend);
+        harmless_in(modes, &child, &child.clone().without_crashtrace(), scene);
     }
+}
+
+/// For scenes that the validation layer cannot take.
+pub fn unvalidated(driver: Driver, scene: fn() -> Result<()>) {
+    let child = Child::on(driver);
+    harmless_under(&child, &child.clone().without_crashtrace(), scene);
 }
 
 /// The sim layer, offering all that a vendor's driver would.

@@ -17,7 +17,7 @@ on_both_drivers! {
     labels_span_buffers, vk14_labels_span_buffers: |driver| harmless(driver, label_across_buffers);
     a_buffer_holds_70000_commands, vk14_a_buffer_holds_70000_commands: |driver| {
         // Synchronisation validation takes minutes over this many barriers.
-        harmless_under(&Child::on(driver), &Child::on(driver).without_crashtrace(), many_commands)
+        super::unvalidated(driver, many_commands)
     };
     the_first_of_two_buffers_is_blamed, vk14_the_first_of_two_buffers_is_blamed: blame;
     rendering_may_be_suspended, vk14_rendering_may_be_suspended: |driver| harmless(driver, suspended);

@@ -7,15 +7,17 @@ use ash::khr::{
 use ash::vk;
 use crashtrace_scenes::{Gpu, Options, Pipeline};
 
-use super::{Shader, assert_blames, check, check_probed, execute};
-use crate::common::Driver;
+use super::{Shader, assert_blames, check, check_probed, check_under, execute};
+use crate::common::{Child, Driver};
 use crate::support::gpu_with;
 
 #[test]
 #[ignore = "needs CRASHTRACE_TEST_TOOLS"]
 fn vk14_ray_tracing() {
     check(Driver::Vk14, || trace(false));
-    check(Driver::Vk14, || trace(true));
+    // Not under validation, which hands the driver a bad library when given an operation.
+    let child = Child::on(Driver::Vk14);
+    check_under(&child, &child.clone().without_crashtrace(), || trace(true));
 }
 
 /// lavapipe itself never defers.
