@@ -15,6 +15,7 @@ pub(super) fn judge(case: &Case, is_hang: bool) -> Option<Finding> {
     let has_gap = buffers.any(|it| it.gap.is_some() && it.commands.is_empty() && !it.finished);
     if !case.execution.suspects.is_empty()
         || has_gap
+        || snapshot.tracking_failed
         || !is_hang && snapshot.trigger != Trigger::DeviceLost
     {
         return None;

@@ -54,6 +54,9 @@ pub struct Snapshot {
     pub description: Vec<(String, String)>,
     /// What the application's callback made of its own checkpoint markers.
     pub checkpoint_names: Vec<(Hex, String)>,
+    /// An internal error ended part of the tracking, so work may be running that is not listed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub tracking_failed: bool,
     /// What the layer failed to observe, and why.
     pub gaps: Vec<String>,
 }

@@ -144,6 +144,7 @@ impl Observation {
         snapshot.forgotten_frees = self.catalog.forgotten_frees;
         snapshot.objects = health::contain(|| self.catalog.into_objects()).unwrap_or_default();
 
+        snapshot.tracking_failed = device.health.gaps().next().is_some();
         snapshot.gaps = self.gaps;
         snapshot.gaps.extend(
             capabilities

@@ -219,6 +219,7 @@ fn create_device(
     features13.p_next = options.device_next;
     let mut features12 = vk::PhysicalDeviceVulkan12Features::default()
         .buffer_device_address(true)
+        .draw_indirect_count(true)
         .timeline_semaphore(true);
     features12.p_next = (&raw mut features13).cast();
     let extensions = pointers(options.device_extensions);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use ash::vk;
 
 use super::harmless;
-use crate::bare::Instance;
+use crate::bare::{Device, Instance};
 use crate::common::Child;
 use crate::support::LAYER_IS_ON;
 
@@ -46,8 +46,6 @@ fn not_enabled() -> Result<()> {
         assert!(instance.has_function(&device, c"vkCmdDraw"));
         // Loaders and drivers disagree on these, so they only have to be as without the layer.
         for name in [
-            c"vkCmdBeginDebugUtilsLabelEXT",
-            c"vkSetDebugUtilsObjectNameEXT",
             c"vkCmdDebugMarkerBeginEXT",
             c"vkQueueSubmit2",
             c"vkWaitSemaphores",
@@ -60,7 +58,7 @@ fn not_enabled() -> Result<()> {
             );
         }
         messenger_is_null_or_works(&instance)?;
-        device.exercise()?;
+        labels_and_names_are_null_or_work(&instance, &device)?;
     }
     Ok(())
 }
@@ -96,6 +94,34 @@ fn messenger_is_null_or_works(instance: &Instance) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// As above. Old loaders give these even with no layer, so hiding them could break an application.
+fn labels_and_names_are_null_or_work(instance: &Instance, device: &Device) -> Result<()> {
+    let present = [
+        c"vkCmdInsertDebugUtilsLabelEXT",
+        c"vkSetDebugUtilsObjectNameEXT",
+    ]
+    .map(|name| instance.has_function(device, name));
+    assert_eq!(
+        present[0], present[1],
+        "an application may test one and call the other"
+    );
+    let utils = ash::ext::debug_utils::Device::new(&instance.raw, &device.raw);
+    Ok(device.exercise_with(None, |commands, buffer| {
+        let name = vk::DebugUtilsObjectNameInfoEXT::default()
+            .object_handle(buffer)
+            .object_name(c"named");
+        let label = vk::DebugUtilsLabelEXT::default().label_name(c"label");
+        // Without the layer the extension is really off, and the calls would be invalid.
+        if present[0] && crashtrace_sdk::Crashtrace::new(&instance.raw, &device.raw).is_active() {
+            // SAFETY: the command buffer is being recorded, and the buffer is alive.
+            unsafe {
+                utils.cmd_insert_debug_utils_label(commands, &label);
+                utils.set_debug_utils_object_name(&name).unwrap();
+            }
+        }
+    })?)
 }
 
 #[allow(deprecated, reason = "applications still use it")]

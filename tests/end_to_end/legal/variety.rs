@@ -165,9 +165,9 @@ fn draws(c: &Commands, counter: &Counter, arguments: &Buffer) -> Result<()> {
         device.bind_buffer_memory(zero, c.gpu.buffer("zeroes", 4096)?.memory, 0)?;
 
         device.cmd_reset_query_pool(c.handle, queries, 0, 1);
-        device.cmd_begin_query(c.handle, queries, 0, Default::default());
         c.begin_pass(&counter.target, Default::default());
         device.cmd_clear_attachments(c.handle, &[clear], &[area]);
+        device.cmd_begin_query(c.handle, queries, 0, Default::default());
         counter.draw(c);
         c.draw_indirect(arguments, 0);
         ash::khr::draw_indirect_count::Device::new(instance, device).cmd_draw_indirect_count(
@@ -188,7 +188,8 @@ fn draws(c: &Commands, counter: &Counter, arguments: &Buffer) -> Result<()> {
         );
         c.draw(3, 1);
         (conditional.fp().cmd_end_conditional_rendering_ext)(c.handle);
-        device.cmd_end_query(c.end_pass(&counter.target).handle, queries, 0);
+        device.cmd_end_query(c.handle, queries, 0);
+        c.end_pass(&counter.target);
     }
     Ok(())
 }

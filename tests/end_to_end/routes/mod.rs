@@ -218,8 +218,11 @@ fn assert_no_code(dump: Option<DumpFile>, word: &str, entry_point: &CStr) {
         "{:#}",
         dump.report
     );
+    let opaque = uses(&dump)
+        .into_iter()
+        .find(|it| !matches!(it.code, ShaderCode::Spirv { .. }));
     assert_eq!(
-        uses(&dump)[0].entry_point.as_bytes(),
+        opaque.unwrap().entry_point.as_bytes(),
         entry_point.to_bytes()
     );
 }
