@@ -146,6 +146,8 @@ fn draws(c: &Commands, counter: &Counter, arguments: &Buffer) -> Result<()> {
     let Gpu {
         instance, device, ..
     } = c.gpu;
+    // lavapipe 22.3 itself crashes on these draws inside a query.
+    let in_query = c.gpu.properties.api_version >= vk::make_api_version(0, 1, 4, 0);
     let conditional = conditional_rendering::Device::new(instance, device);
     let clear = vk::ClearAttachment::default().aspect_mask(vk::ImageAspectFlags::COLOR);
     let area = vk::ClearRect::default()
@@ -167,7 +169,9 @@ fn draws(c: &Commands, counter: &Counter, arguments: &Buffer) -> Result<()> {
         device.cmd_reset_query_pool(c.handle, queries, 0, 1);
         c.begin_pass(&counter.target, Default::default());
         device.cmd_clear_attachments(c.handle, &[clear], &[area]);
-        device.cmd_begin_query(c.handle, queries, 0, Default::default());
+        if in_query {
+            device.cmd_begin_query(c.handle, queries, 0, Default::default());
+        }
         counter.draw(c);
         c.draw_indirect(arguments, 0);
         ash::khr::draw_indirect_count::Device::new(instance, device).cmd_draw_indirect_count(
@@ -188,7 +192,9 @@ fn draws(c: &Commands, counter: &Counter, arguments: &Buffer) -> Result<()> {
         );
         c.draw(3, 1);
         (conditional.fp().cmd_end_conditional_rendering_ext)(c.handle);
-        device.cmd_end_query(c.handle, queries, 0);
+        if in_query {
+            device.cmd_end_query(c.handle, queries, 0);
+        }
         c.end_pass(&counter.target);
     }
     Ok(())
