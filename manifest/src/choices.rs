@@ -64,6 +64,12 @@ choices!(Signals = Auto {
     Off "off" "No signal handler is installed.",
 });
 
+choices!(BindingReports = Auto {
+    Auto "auto" "On where the application has enabled `VK_EXT_debug_utils`, which they need.",
+    On "on" "The layer enables that extension itself. The loader then shows its functions to the application too.",
+    Off "off" "Addresses come from the application's own calls alone, so images have none.",
+});
+
 choices!(Embed = Full {
     Full "full" "Their SPIR-V as the driver got it, and the source that the report shows.",
     Stripped "stripped" "Their SPIR-V without debug info. No source text or path is in the file.",

@@ -8,7 +8,7 @@ mod settings;
 mod sources;
 mod table;
 
-pub use choices::{DebugInfo, Embed, Log, MarkerBackend, Markers, Signals};
+pub use choices::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, Signals};
 pub use json::manifest_json;
 pub use page::settings_page;
 pub use settings::Settings;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::sources::{SettingsFile, absolute_variable, home};
 use crate::table::variable_of;
-use crate::{DebugInfo, Embed, Log, MarkerBackend, Markers, SETTINGS, Signals};
+use crate::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, SETTINGS, Signals};
 
 /// Reserved for shader instrumentation, which the layer does not do.
 const GUARD_KEYS: [&str; 2] = ["guard", "guard_loop_limit"];
@@ -19,6 +19,7 @@ pub struct Settings {
     /// 0 is off.
     pub watchdog_ms: u64,
     pub signals: Signals,
+    pub binding_reports: BindingReports,
     pub shader_db: Vec<PathBuf>,
     pub embed: Embed,
     pub debug_info: DebugInfo,
@@ -34,6 +35,7 @@ impl Default for Settings {
             marker_backend: MarkerBackend::default(),
             watchdog_ms: 10_000,
             signals: Signals::default(),
+            binding_reports: BindingReports::default(),
             shader_db: Vec::new(),
             embed: Embed::default(),
             debug_info: DebugInfo::default(),
@@ -132,7 +134,7 @@ mod tests {
     fn the_defaults_are_those_documented() {
         let defaults: Vec<_> = SETTINGS.iter().map(|s| s.default_text()).collect();
         let expected = [
-            "", "auto", "auto", "10000", "auto", "", "full", "deferred", "warn",
+            "", "auto", "auto", "10000", "auto", "auto", "", "full", "deferred", "warn",
         ];
         assert_eq!(defaults, expected);
         assert_eq!(resolve(&[], "", &[]), (Settings::default(), vec![]));

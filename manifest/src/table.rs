@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::choices::Choice;
-use crate::{DebugInfo, Embed, Log, MarkerBackend, Markers, Settings, Signals};
+use crate::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, Settings, Signals};
 
 /// One row of the table.
 pub struct Setting {
@@ -66,6 +66,12 @@ pub static SETTINGS: &[Setting] = &[
         label: "Signals",
         summary: "Dump on a fatal signal, then pass it on",
         kind: word!(signals: Signals),
+    },
+    Setting {
+        key: "binding_reports",
+        label: "Binding reports",
+        summary: "Learn addresses from VK_EXT_device_address_binding_report, where the device has it",
+        kind: word!(binding_reports: BindingReports),
     },
     Setting {
         key: "shader_db",

@@ -149,7 +149,7 @@ fn about_fault(case: &Case, report: &Report, missing: &mut Vec<String>) {
         .is_some_and(|it| it.address.is_some() && it.resource.is_none());
     if is_unplaced && !device.reports_bindings && !device.is_cpu {
         missing.push(
-            "the addresses of images and of the driver's own memory: it has no VK_EXT_device_address_binding_report".into(),
+            "the addresses of images and of the driver's own memory: VK_EXT_device_address_binding_report is absent or off".into(),
         );
     }
     if has_fault(snapshot) && report.location.is_none() && !report.shaders.is_empty() {

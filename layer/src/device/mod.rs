@@ -132,6 +132,5 @@ impl Device {
                     .any(|added| added == extension)
         };
         PRIVATE_COMMANDS.iter().any(is_private)
-            || (self.instance.hides_debug_utils && name.contains("DebugUtils"))
     }
 }

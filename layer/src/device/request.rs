@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use ash::vk::{self, StructureType};
 use ash::{amd, ext, nv};
 use crashtrace_dump::MarkerBackend;
-use crashtrace_manifest::{MarkerBackend as Choice, Markers};
+use crashtrace_manifest::{BindingReports, MarkerBackend as Choice, Markers};
 
 use super::Hardware;
 use crate::chain::Chain;
@@ -174,7 +174,17 @@ impl<'a> Request<'a> {
     }
 
     fn choose_binding_reports(&mut self) {
+        if self.instance.settings.binding_reports == BindingReports::Off {
+            return;
+        }
         let Some(listener) = &self.instance.bindings else {
+            if self
+                .hardware
+                .offers(ext::device_address_binding_report::NAME)
+            {
+                let gap = "the driver's binding reports need VK_EXT_debug_utils: enable it, or set binding_reports=on";
+                self.capabilities.gaps.push(gap.into());
+            }
             return;
         };
         let features = StructureType::PHYSICAL_DEVICE_ADDRESS_BINDING_REPORT_FEATURES_EXT;

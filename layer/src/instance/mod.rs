@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 use crashtrace_dump::Application;
-use crashtrace_manifest::Settings;
+use crashtrace_manifest::{BindingReports, Settings};
 
 use crate::ffi::{self, Allocator};
 use crate::generated::loader::{
@@ -33,8 +33,6 @@ pub struct Instance {
     pub next_proc_addr: vk::PFN_vkGetInstanceProcAddr,
     pub next_physical_device_proc_addr: PFN_GetPhysicalDeviceProcAddr,
     pub has_properties2: bool,
-    /// Only the layer asked for `VK_EXT_debug_utils`.
-    pub hides_debug_utils: bool,
     pub bindings: Option<Listener>,
 }
 
@@ -116,7 +114,11 @@ unsafe fn create(
             .any(|other| unsafe { CStr::from_ptr(*other) } == name)
     };
     let properties2 = ash::khr::get_physical_device_properties2::NAME;
-    let mut added = vec![ash::ext::debug_utils::NAME];
+    let mut added = Vec::new();
+    // The loader would then give the application this extension's functions, and no layer can hide them.
+    added.extend(
+        (settings.binding_reports == BindingReports::On).then_some(ash::ext::debug_utils::NAME),
+    );
     added.extend((api_version < vk::API_VERSION_1_1).then_some(properties2));
     added.retain(|name| enabled && !is_requested(name));
 
@@ -173,7 +175,6 @@ unsafe fn create(
             next_proc_addr,
             next_physical_device_proc_addr: link.pfnNextGetPhysicalDeviceProcAddr,
             has_properties2: api_version >= vk::API_VERSION_1_1 || is_enabled(properties2),
-            hides_debug_utils: added.contains(&ash::ext::debug_utils::NAME),
             bindings: is_enabled(ash::ext::debug_utils::NAME).then(|| Listener::new(handle, load)),
         };
         INSTANCES.insert(dispatch_key(handle)?, Arc::new(instance));

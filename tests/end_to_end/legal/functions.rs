@@ -17,6 +17,9 @@ on_both_drivers! {
         let [with, without] = [child.clone(), child.without_crashtrace()].map(|child| child.run(not_enabled).assert_success().stdout.clone());
         assert_eq!(with.replace(&format!("{LAYER_IS_ON}\n"), ""), without);
     };
+    debug_utils_that_the_layer_enabled_works, vk14_debug_utils_that_the_layer_enabled_works: |driver| {
+        Child::on(driver).set("binding_reports", "on").run(debug_utils_of_the_layer).assert_success();
+    };
     debug_report_works, vk14_debug_report_works: |driver| harmless(driver, debug_report);
     khr_names_work, vk14_khr_names_work: |driver| harmless(driver, khr_names);
 }
@@ -47,6 +50,8 @@ fn not_enabled() -> Result<()> {
         // Loaders and drivers disagree on these, so they only have to be as without the layer.
         for name in [
             c"vkCmdDebugMarkerBeginEXT",
+            c"vkCmdInsertDebugUtilsLabelEXT",
+            c"vkSetDebugUtilsObjectNameEXT",
             c"vkQueueSubmit2",
             c"vkWaitSemaphores",
             c"vkCmdBeginRendering",
@@ -57,15 +62,31 @@ fn not_enabled() -> Result<()> {
                 instance.has_function(&device, name)
             );
         }
-        messenger_is_null_or_works(&instance)?;
-        labels_and_names_are_null_or_work(&instance, &device)?;
+        assert!(!has_messenger(&instance));
     }
     Ok(())
 }
 
+fn has_messenger(instance: &Instance) -> bool {
+    let name = c"vkCreateDebugUtilsMessengerEXT".as_ptr();
+    // SAFETY: the instance is alive.
+    unsafe {
+        instance
+            .entry
+            .get_instance_proc_addr(instance.raw.handle(), name)
+    }
+    .is_some()
+}
+
+fn debug_utils_of_the_layer() -> Result<()> {
+    let instance = Instance::new(Some(vk::API_VERSION_1_3), &[])?;
+    messenger_works(&instance)?;
+    labels_and_names_work(&instance, &instance.plain_device()?)
+}
+
 /// The loader answers for `VK_EXT_debug_utils` itself once any layer has enabled it, so the layer
 /// cannot hide these. An application that takes the pointer as a sign of support must be right.
-fn messenger_is_null_or_works(instance: &Instance) -> Result<()> {
+fn messenger_works(instance: &Instance) -> Result<()> {
     extern "system" fn ignore(
         _: vk::DebugUtilsMessageSeverityFlagsEXT,
         _: vk::DebugUtilsMessageTypeFlagsEXT,
@@ -74,7 +95,7 @@ fn messenger_is_null_or_works(instance: &Instance) -> Result<()> {
     ) -> vk::Bool32 {
         vk::FALSE
     }
-    let name = c"vkCreateDebugUtilsMessengerEXT".as_ptr();
+    assert!(has_messenger(instance));
     let utils = ash::ext::debug_utils::Instance::new(&instance.entry, &instance.raw);
     let info = vk::DebugUtilsMessengerCreateInfoEXT::default()
         .message_severity(vk::DebugUtilsMessageSeverityFlagsEXT::ERROR)
@@ -82,44 +103,22 @@ fn messenger_is_null_or_works(instance: &Instance) -> Result<()> {
         .pfn_user_callback(Some(ignore));
     // SAFETY: the instance is alive, and the info is complete.
     unsafe {
-        if instance
-            .entry
-            .get_instance_proc_addr(instance.raw.handle(), name)
-            .is_some()
-        {
-            utils.destroy_debug_utils_messenger(
-                utils.create_debug_utils_messenger(&info, None)?,
-                None,
-            );
-        }
+        utils.destroy_debug_utils_messenger(utils.create_debug_utils_messenger(&info, None)?, None);
     }
     Ok(())
 }
 
-/// As above. Old loaders give these even with no layer, so hiding them could break an application.
-fn labels_and_names_are_null_or_work(instance: &Instance, device: &Device) -> Result<()> {
-    let present = [
-        c"vkCmdInsertDebugUtilsLabelEXT",
-        c"vkSetDebugUtilsObjectNameEXT",
-    ]
-    .map(|name| instance.has_function(device, name));
-    assert_eq!(
-        present[0], present[1],
-        "an application may test one and call the other"
-    );
+fn labels_and_names_work(instance: &Instance, device: &Device) -> Result<()> {
     let utils = ash::ext::debug_utils::Device::new(&instance.raw, &device.raw);
     Ok(device.exercise_with(None, |commands, buffer| {
         let name = vk::DebugUtilsObjectNameInfoEXT::default()
             .object_handle(buffer)
             .object_name(c"named");
         let label = vk::DebugUtilsLabelEXT::default().label_name(c"label");
-        // Without the layer the extension is really off, and the calls would be invalid.
-        if present[0] && crashtrace_sdk::Crashtrace::new(&instance.raw, &device.raw).is_active() {
-            // SAFETY: the command buffer is being recorded, and the buffer is alive.
-            unsafe {
-                utils.cmd_insert_debug_utils_label(commands, &label);
-                utils.set_debug_utils_object_name(&name).unwrap();
-            }
+        // SAFETY: the command buffer is being recorded, and the buffer is alive.
+        unsafe {
+            utils.cmd_insert_debug_utils_label(commands, &label);
+            utils.set_debug_utils_object_name(&name).unwrap();
         }
     })?)
 }
