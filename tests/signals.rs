@@ -7,6 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 
 use anyhow::{Result, bail};
+use ash::vk;
 use common::{Child, Driver, Stage, assert_blames_culprit};
 use crashtrace_dump::SignalOrigin;
 use crashtrace_scenes::{HostPages, Submit};
@@ -187,4 +188,30 @@ fn a_shader_fault_that_the_program_repairs_leaves_no_dump() {
         Ok(())
     });
     assert!(outcome.assert_success().dumps.is_empty(), "{outcome}");
+}
+
+#[test]
+fn a_fault_that_follows_a_loss_makes_no_second_dump() {
+    let outcome = Child::new().lose_after_ms(200).run(|| {
+        let stage = Stage::new()?;
+        let device = &stage.gpu.device;
+        let event = stage.gpu.event("gate")?;
+        let (host, all) = (
+            vk::PipelineStageFlags::HOST,
+            vk::PipelineStageFlags::ALL_COMMANDS,
+        );
+        let gate = stage.gpu.record("gate", |c| {
+            // SAFETY: the command buffer is being recorded.
+            unsafe { device.cmd_wait_events(c.handle, &[event], host, all, &[], &[], &[]) };
+        })?;
+        let fence = stage.gpu.submit(&[gate, stage.record(WILD)?])?;
+        assert_eq!(stage.gpu.wait(fence), Err(vk::Result::ERROR_DEVICE_LOST));
+        // SAFETY: the event is alive; lavapipe goes on with the queue even after the loss.
+        unsafe { device.set_event(event) }?;
+        std::thread::sleep(std::time::Duration::from_secs(60));
+        bail!("the store did not fault")
+    });
+    let report = outcome.assert_signal(libc::SIGSEGV).report();
+    assert_eq!(outcome.dumps.len(), 1);
+    assert_eq!(report["trigger"], "device_lost");
 }

@@ -77,12 +77,9 @@ fn dump(fault: &Fault) -> Vec<PathBuf> {
         .into_iter()
         .filter(|device| is_watched(device))
         .collect();
-    // A crash that follows a loss is only its consequence.
-    if let Some(lost) = devices
-        .iter()
-        .find(|device| device.crashes.is_lost())
-        .filter(|_| signal.origin == SignalOrigin::Application)
-    {
+    // A crash that follows a loss is only its consequence: the application may free everything
+    // then, even under a CPU driver's threads.
+    if let Some(lost) = devices.iter().find(|device| device.crashes.is_lost()) {
         lost.crashes.wait_for_dumps();
         return Vec::new();
     }
