@@ -1,6 +1,7 @@
 //! Checks the layer on a real GPU, with valid and finite work only.
 
 mod attribution;
+mod descriptor_cost;
 mod overhead;
 mod shader_cost;
 
@@ -17,6 +18,8 @@ enum Check {
     Attribution,
     /// Times five workloads with the layer over without
     Overhead,
+    /// Times allocating, writing and freeing descriptor sets
+    Descriptors,
     /// Time and memory for 50,000 distinct shaders of 20 KB, on a CPU driver
     Shaders,
 }
@@ -86,6 +89,7 @@ fn main() -> Result<ExitCode> {
         (false, _) => run_configurations(&args)?,
         (true, Check::Attribution) => attribution::run(&args)?,
         (true, Check::Overhead) => overhead::run(&args).map(|()| true)?,
+        (true, Check::Descriptors) => descriptor_cost::run(&args).map(|()| true)?,
         (true, Check::Shaders) => shader_cost::run(&args).map(|()| true)?,
     };
     Ok(ExitCode::from(u8::from(!passed)))
