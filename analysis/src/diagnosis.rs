@@ -179,7 +179,7 @@ impl<'a> Diagnosis<'a> {
             .collect();
         reaching.sort_by_key(|it| distance(it.value, span));
         reaching.truncate(MAX_POINTERS);
-        reaching.retain(|it| is_hit(it) || pointers.is_indexed(it));
+        reaching.retain(|it| is_hit(it) || pointers.can_index(it, span));
         reaching.sort_by_key(|it| !is_hit(it));
         let is_explained = pointers.is_complete() && pointers.other_sites().next().is_none();
 
@@ -222,7 +222,7 @@ impl<'a> Diagnosis<'a> {
             .filter(|it| home.contains(Span::at(it.value)))
         {
             let is_hit = pointers.fixed_hits(pointer, self.span).next().is_some();
-            if !is_hit && !pointers.is_indexed(pointer) {
+            if !is_hit && !pointers.can_index(pointer, self.span) {
                 continue;
             }
             self.blamed.extend(&pointer.ranks);

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crashtrace_shaderdb::{AccessKind, Root};
+use crashtrace_dump::Command;
+use crashtrace_shaderdb::{AccessKind, Launch, Root};
 
 use crate::address::{NULL_REGION, Span};
 use crate::bound::for_each_suspect;
@@ -26,8 +27,8 @@ pub(crate) fn can_be(access: Access, kind: AccessKind) -> bool {
 #[derive(Default)]
 struct Base {
     name: String,
-    /// Those whose distance from it depends on data.
-    variable: Vec<ShaderSite>,
+    /// Those whose distance from it depends on data, with the number of bytes that they stay within.
+    variable: Vec<(ShaderSite, Option<u64>)>,
     /// The others, with their offset and size.
     fixed: Vec<(ShaderSite, i64, u32)>,
 }
@@ -61,7 +62,8 @@ impl Pointers {
         let programs: Vec<_> = case
             .programs
             .iter()
-            .map(|(_, shaders)| accesses(case, shaders, access))
+            .zip(launches(case))
+            .map(|((_, shaders), launch)| accesses(case, shaders, access, &launch))
             .collect();
         let mut by_value: HashMap<_, Vec<usize>> = HashMap::new();
         for_each_suspect(&case.execution, usize::MAX, |rank, command, bound| {
@@ -121,10 +123,21 @@ impl Pointers {
         }
     }
 
-    /// Whether data decides where an access through it lands, as far as is known.
-    pub fn is_indexed(&self, pointer: &Pointer) -> bool {
-        self.base(pointer)
-            .is_none_or(|base| !base.variable.is_empty())
+    /// Whether an index from it can get to `span`, as far as is known.
+    pub fn can_index(&self, pointer: &Pointer, span: Span) -> bool {
+        self.base(pointer).is_none() || self.indexed(pointer, span).next().is_some()
+    }
+
+    fn indexed(&self, pointer: &Pointer, span: Span) -> impl Iterator<Item = ShaderSite> {
+        let first = pointer.value;
+        let bases = self.base(pointer).into_iter();
+        bases
+            .flat_map(|base| &base.variable)
+            .filter_map(move |(site, extent)| {
+                let last = extent.and_then(|it| first.checked_add(it.saturating_sub(1)));
+                last.is_none_or(|last| span.overlaps(Span { first, last }))
+                    .then_some(*site)
+            })
     }
 
     /// The accesses at a fixed offset from it that touch `span`.
@@ -140,11 +153,8 @@ impl Pointers {
 
     /// The accesses through it that can touch `span`.
     pub fn sites(&self, pointer: &Pointer, span: Span) -> impl Iterator<Item = ShaderSite> {
-        let variable = self
-            .base(pointer)
-            .into_iter()
-            .flat_map(|base| &base.variable);
-        self.fixed_hits(pointer, span).chain(variable.copied())
+        self.fixed_hits(pointer, span)
+            .chain(self.indexed(pointer, span))
     }
 
     /// The accesses through addresses that no push constant holds.
@@ -160,7 +170,56 @@ impl Pointers {
     }
 }
 
-fn accesses(case: &Case, shaders: &[usize], wanted: Access) -> ProgramAccesses {
+/// By program, the largest group counts and push constants of its suspects.
+fn launches(case: &Case) -> Vec<Launch> {
+    let mut launches: Vec<Option<Launch>> = vec![None; case.programs.len()];
+    for_each_suspect(&case.execution, usize::MAX, |rank, command, bound| {
+        let groups = groups_of(command);
+        let words = bound.push_constants(command).as_chunks::<4>().0.iter();
+        let words =
+            words.map(|[a, b, c, d]| Some(u32::from_le_bytes([(*a)?, (*b)?, (*c)?, (*d)?])));
+        let largest = &mut launches[case.program_of[rank]];
+        *largest = Some(match largest.take() {
+            None => Launch {
+                groups,
+                push_words: words.collect(),
+            },
+            Some(so_far) => Launch {
+                groups: so_far
+                    .groups
+                    .zip(groups)
+                    .map(|(a, b)| [0, 1, 2].map(|axis| a[axis].max(b[axis]))),
+                push_words: words
+                    .zip(so_far.push_words)
+                    .map(|(a, b)| Some(a?.max(b?)))
+                    .collect(),
+            },
+        });
+    });
+    launches
+        .into_iter()
+        .map(Option::unwrap_or_default)
+        .collect()
+}
+
+/// Above every workgroup id of a direct dispatch.
+fn groups_of(command: &Command) -> Option<[u32; 3]> {
+    let has_base = match command.name.as_str() {
+        "vkCmdDispatch" => false,
+        "vkCmdDispatchBase" | "vkCmdDispatchBaseKHR" => true,
+        _ => return None,
+    };
+    let argument = |name| u32::try_from(command.arguments.get(name)?.as_u64()?).ok();
+    let end =
+        |base, count| argument(count)?.checked_add(if has_base { argument(base)? } else { 0 });
+    Some([
+        end("baseGroupX", "groupCountX")?,
+        end("baseGroupY", "groupCountY")?,
+        end("baseGroupZ", "groupCountZ")?,
+    ])
+}
+
+fn accesses(case: &Case, shaders: &[usize], wanted: Access, launch: &Launch) -> ProgramAccesses {
     let mut all = ProgramAccesses::default();
     for &shader in shaders {
         let Some(code) = &case.shaders[shader].code else {
@@ -190,7 +249,13 @@ fn accesses(case: &Case, shaders: &[usize], wanted: Access) -> ProgramAccesses {
                         base.fixed
                             .push((site, at, access.size.unwrap_or(USUAL_ACCESS_BYTES)))
                     }
-                    None => base.variable.push(site),
+                    None => {
+                        let start = access.reach.highest_offset(launch);
+                        let extent = start
+                            .zip(access.size)
+                            .map(|(at, size)| u64::from(at) + u64::from(size));
+                        base.variable.push((site, extent));
+                    }
                 }
             }
         }

@@ -16,7 +16,7 @@ mod store;
 pub use database::{Added, Database, DatabaseError, Entry, Lookup, MatchedBy, Twin, TwinSearch};
 pub use database::{find_spirv_files, read_spirv_file};
 pub use flow::{AccessKind, Binding, DataLoop, DescriptorAccess, EntryAnalysis, Origin};
-pub use flow::{PointerAccess, PushMember, PushValue, Root, Value};
+pub use flow::{Launch, PointerAccess, PushMember, PushValue, Reach, Root, Value};
 pub use hash::{Identity, ParseHashError, ShaderHash};
 pub use site::Site;
 pub use source::{Decompiler, Frame, Location, SourceFile, SourceView};

@@ -122,6 +122,7 @@ fn corpus_addresses_all_have_a_known_origin() {
     for (name, module) in corpus() {
         let analysis = module.analyze(&entry(&module));
         assert!(analysis.complete, "{name}");
+        assert_eq!(module.defect(), None, "{name}");
         let mut origins = analysis
             .pointer_accesses
             .iter()

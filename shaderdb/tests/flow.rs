@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use crashtrace_shaderdb::{AccessKind, Module, Origin, Root};
+use crashtrace_shaderdb::{AccessKind, Launch, Module, Origin, Root};
 
 fn describe(origin: &Origin) -> String {
     let root = match &origin.root {
@@ -113,6 +113,49 @@ fn check_loops(tools: &Tools) {
     }
 }
 
+fn check_reach(tools: &Tools) {
+    let launch = Launch {
+        groups: Some([4, 3, 1]),
+        push_words: [0, 0, 1000, -1_i32 as u32, 300, 7].map(Some).into(),
+    };
+    let at = |index: u32| Some(4 + 4 * index);
+    let mut expected = vec![
+        ("id", at(256)),
+        ("least", at(9)),
+        ("local", at(128)),
+        ("masked", at(15)),
+        ("parameter", at(4)),
+        ("pushed", at(1256)),
+        ("quotient", at(8)),
+        ("row", at(6 * 300 + 256)),
+    ];
+    let unlimited = [
+        "data", "minus", "negative", "wraps", "inout", "part", "unset", "walk",
+    ];
+    expected.extend(unlimited.map(|tag| (tag, None)));
+    for module in builds(tools, "indices.comp") {
+        let (analysis, view) = (module.analyze(&entry(&module)), view(&module));
+        let reach = |wanted: &str, launch| {
+            let mut accesses = analysis.pointer_accesses.iter();
+            let access = accesses.find(|it| tag(&view, it.site) == wanted).unwrap();
+            access.reach.highest_offset(launch)
+        };
+        for (tag, highest) in &expected {
+            assert_eq!(reach(tag, &launch), *highest, "{tag}");
+        }
+        let indirect = Launch::default();
+        assert_eq!(
+            (reach("id", &indirect), reach("local", &indirect)),
+            (None, at(128))
+        );
+    }
+}
+
+#[test]
+fn an_index_is_limited_only_where_the_dispatch_and_the_constants_limit_it() {
+    check_reach(&Tools::system());
+}
+
 #[test]
 fn each_access_is_traced_to_where_its_address_came_from() {
     check_pointers(&Tools::system());
@@ -128,6 +171,7 @@ fn loops_that_depend_on_data_are_listed_and_counted_ones_are_not() {
 fn vk14_pointers_and_loops() {
     check_pointers(&Tools::newer());
     check_loops(&Tools::newer());
+    check_reach(&Tools::newer());
 }
 
 #[test]

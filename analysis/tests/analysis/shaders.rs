@@ -333,3 +333,36 @@ fn a_pointer_far_above_the_address_is_the_less_likely_base() {
         ("source".into(), Certainty::Possible)
     );
 }
+
+/// `SKIN` in one dispatch of each size, with a read `distance` bytes behind the start of "source".
+fn report_of_read(sizes: &[u32], distance: u64) -> crashtrace_analysis::Report {
+    let mut it = snapshot(Trigger::DeviceLost);
+    it.buffer("source", SOURCE, 1024);
+    it.buffer("bones", TARGET, 1024);
+    let pipeline = it.pipeline("skin", &SKIN);
+    let mut all = commands()
+        .bind(BindPoint::Compute, pipeline)
+        .push(&[SOURCE, TARGET, 0]);
+    for size in sizes {
+        all = all.dispatch("skin").argument("groupCountX", *size);
+        all = all.argument("groupCountY", 1).argument("groupCountZ", 1);
+    }
+    it.submit(all);
+    it.fault(FaultAddressKind::Read, SOURCE + distance);
+    it.report()
+}
+
+#[test]
+fn an_index_by_invocation_is_blamed_only_as_far_as_the_dispatch_reaches() {
+    let too_far = report_of_read(&[256], 1 << 20);
+    assert_eq!(too_far.verdict.kind, VerdictKind::PageFault);
+    assert_eq!(
+        (too_far.location, too_far.location_candidates),
+        (None, vec![])
+    );
+    for sizes in [&[1 << 20][..], &[256, 1 << 20], &[1 << 20, 256]] {
+        let report = report_of_read(sizes, 1 << 20);
+        assert_eq!(report.verdict.kind, VerdictKind::OutOfBounds);
+        assert_eq!(report.location_candidates.len(), 2);
+    }
+}

@@ -4,6 +4,7 @@ use rspirv::spirv::{Op, StorageClass};
 
 use super::facts::{Fact, Source};
 use super::push::PushLayout;
+use super::reach::Ranges;
 use super::solver::Solver;
 use super::{AccessKind, DescriptorAccess, Origin, PointerAccess, Root, layout};
 use crate::spirv::instruction::Instruction;
@@ -32,7 +33,11 @@ pub(super) fn targets(instruction: Instruction<'_>) -> Vec<(u32, AccessKind)> {
     }
 }
 
-pub(super) fn through_pointers(solver: &Solver<'_>, push: &PushLayout) -> Vec<PointerAccess> {
+pub(super) fn through_pointers(
+    solver: &Solver<'_>,
+    push: &PushLayout,
+    ranges: &mut Ranges<'_>,
+) -> Vec<PointerAccess> {
     let module = solver.module;
     let mut accesses = Vec::new();
     for &(site, instruction) in &solver.code {
@@ -50,6 +55,7 @@ pub(super) fn through_pointers(solver: &Solver<'_>, push: &PushLayout) -> Vec<Po
                 kind,
                 size,
                 origins: origins(solver, push, pointer),
+                reach: ranges.reach(pointer),
             });
         }
     }

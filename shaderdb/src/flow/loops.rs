@@ -8,9 +8,12 @@ use super::solver::Solver;
 use crate::Site;
 use crate::source::Lines;
 
-pub(super) fn find(solver: &Solver<'_>, push: &PushLayout) -> Vec<DataLoop> {
-    let constructs = Constructs::of(solver);
-    let assignments = assignments(solver, &constructs);
+pub(super) fn find(
+    solver: &Solver<'_>,
+    constructs: &Constructs,
+    push: &PushLayout,
+) -> Vec<DataLoop> {
+    let assignments = assignments(solver, constructs);
     let lines = Lines::of(solver.module);
     let mut found = Vec::new();
     for (&header, subject) in constructs
@@ -19,7 +22,7 @@ pub(super) fn find(solver: &Solver<'_>, push: &PushLayout) -> Vec<DataLoop> {
         .filter(|(_, it)| it.repeats)
         .take_while(|_| solver.budget.spend(1))
     {
-        let mut slice = Slice::new(solver, &constructs, &assignments, header);
+        let mut slice = Slice::new(solver, constructs, &assignments, header);
         slice.follow_exits(subject);
         if slice.reads_memory
             || slice.reads_other_data
@@ -28,7 +31,7 @@ pub(super) fn find(solver: &Solver<'_>, push: &PushLayout) -> Vec<DataLoop> {
         {
             solver.budget.spend(push.len() * (1 + slice.places.len()));
             found.push(DataLoop {
-                site: site_with_line(solver, &constructs, header, &lines).unwrap_or(subject.site),
+                site: site_with_line(solver, constructs, header, &lines).unwrap_or(subject.site),
                 push_constants: push.members_in(solver.module, &slice.places),
                 reads_memory: slice.reads_memory,
             });

@@ -7,8 +7,10 @@ mod accesses;
 mod constructs;
 mod facts;
 mod layout;
+mod locals;
 mod loops;
 mod push;
+mod reach;
 mod slice;
 mod solver;
 mod transfer;
@@ -18,8 +20,12 @@ use rustc_hash::FxHashSet;
 
 use crate::spirv::operands::ids;
 use crate::{EntryPoint, Module, Site};
+use constructs::Constructs;
+use locals::Locals;
 use push::PushLayout;
 pub use push::{PushValue, Value};
+use reach::Ranges;
+pub use reach::{Launch, Reach};
 use solver::Solver;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -55,6 +61,8 @@ pub struct PointerAccess {
     pub size: Option<u32>,
     /// Never empty.
     pub origins: Vec<Origin>,
+    /// From any of them.
+    pub reach: Reach,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,13 +131,17 @@ impl Module {
         let solver = Solver::solve(self, entry);
         let globals = self.used_globals(&solver.functions);
         let push = PushLayout::of(&solver, &globals);
-        let loops = loops::find(&solver, &push);
+        let constructs = Constructs::of(&solver);
+        let loops = loops::find(&solver, &constructs, &push);
+        let workgroup_size = self.workgroup_size(entry);
+        let locals = Locals::of(&solver, &constructs);
+        let mut ranges = Ranges::new(&solver, locals, workgroup_size, entry.stage == "compute");
         EntryAnalysis {
-            pointer_accesses: accesses::through_pointers(&solver, &push),
+            pointer_accesses: accesses::through_pointers(&solver, &push, &mut ranges),
             descriptor_accesses: accesses::through_descriptors(&solver),
             bindings: self.bindings(&globals),
             loops,
-            workgroup_size: self.workgroup_size(entry),
+            workgroup_size,
             complete: solver.budget.is_complete(),
         }
     }

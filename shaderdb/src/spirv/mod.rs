@@ -1,6 +1,7 @@
 //! Reading SPIR-V word by word. Unknown opcodes are skipped by their length.
 
 mod debug_level;
+mod defects;
 pub(crate) mod instruction;
 mod module;
 pub(crate) mod operands;
