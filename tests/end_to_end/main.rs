@@ -21,6 +21,7 @@ macro_rules! on_both_drivers {
     )*};
 }
 
+mod bad_callbacks;
 mod bare;
 mod chain;
 mod disclosure;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -218,11 +218,19 @@ fn the_report_survives_ctrl_c_and_kill() {
         ("kill -INT 0", libc::SIGINT),
         ("kill -TERM $PPID", libc::SIGTERM),
     ] {
-        let outcome = outcome(run_in(
+        let mut command = run_in(
             folder.path(),
             &[],
             &format!("crash; {script}; exec sleep 100"),
-        ));
+        );
+        // SAFETY: `signal` is async-signal-safe. A background job inherits an ignored SIGINT.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let outcome = outcome(command);
         assert!(
             outcome
                 .assert_signal(signal)
