@@ -72,8 +72,8 @@ choices!(BindingReports = Auto {
 
 choices!(Embed = Full {
     Full "full" "Their SPIR-V as the driver got it, and the source that the report shows.",
-    Stripped "stripped" "Their SPIR-V without debug info. No source text or path is in the file.",
-    None "none" "Only their hashes. No code, source text or path is in the file.",
+    Stripped "stripped" "Their SPIR-V without debug info. No source text, path or shader name is in the file; other debug names and labels are.",
+    None "none" "As `stripped`, with only their hashes and no code.",
 });
 
 choices!(DebugInfo = Deferred {

@@ -41,7 +41,9 @@ fn scene(case: &str) -> Result<()> {
     if !case.contains("shipped") {
         spirv = crashtrace_shaderdb::strip(&spirv)?;
     }
-    let pipeline = gpu.compute("pipeline", &spirv, &[])?;
+    let module = gpu.shader_module(&spirv)?;
+    gpu.name(module, "secret_project/secret_file.comp");
+    let pipeline = gpu.compute_from("pipeline", module, &[])?;
     if case.contains("fault") {
         return Ok(gpu.wait(gpu.submit(&[store_to(&gpu, &pipeline, 0)?])?)?);
     }

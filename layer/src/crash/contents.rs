@@ -66,6 +66,9 @@ impl InFlight {
     }
 
     pub fn embed(&self, settings: &Settings, dump: &mut Dump) {
+        if settings.embed != Embed::Full {
+            withhold_shader_names(&mut dump.snapshot);
+        }
         for (hash, code) in self.0.iter() {
             let embedded = match settings.embed {
                 Embed::Full => Some(code.clone()),
@@ -80,6 +83,19 @@ impl InFlight {
                     "shader {hash} is left out: it is not SPIR-V that can be stripped"
                 )),
             }
+        }
+    }
+}
+
+/// Applications name their shader modules and shader objects after the source file.
+fn withhold_shader_names(snapshot: &mut Snapshot) {
+    for object in &mut snapshot.objects {
+        match &mut object.detail {
+            Detail::Pipeline { shaders } => {
+                shaders.iter_mut().for_each(|shader| shader.name = None)
+            }
+            Detail::ShaderObject { .. } => object.name = None,
+            _ => {}
         }
     }
 }

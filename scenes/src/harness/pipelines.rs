@@ -107,8 +107,17 @@ impl Gpu {
         spirv: &[u8],
         sets: &[vk::DescriptorSetLayout],
     ) -> Result<Pipeline> {
+        self.compute_from(name, self.shader_module(spirv)?, sets)
+    }
+
+    /// Destroys the module.
+    pub fn compute_from(
+        &self,
+        name: &str,
+        module: vk::ShaderModule,
+        sets: &[vk::DescriptorSetLayout],
+    ) -> Result<Pipeline> {
         let layout = self.pipeline_layout(sets)?;
-        let module = self.shader_module(spirv)?;
         let info = [vk::ComputePipelineCreateInfo::default()
             .stage(stage(vk::ShaderStageFlags::COMPUTE, module))
             .layout(layout)];
