@@ -1,5 +1,7 @@
 //! Random frames with one culprit, and what a report must say of them.
 
+use std::collections::HashSet;
+
 use ash::vk::PipelineStageFlags as Stages;
 use fastrand::Rng;
 
@@ -260,7 +262,12 @@ impl Frame {
 enum Event {
     Action,
     Culprit(&'static str, Vec<String>),
-    Barrier { covers: bool },
+    Barrier {
+        covers: bool,
+    },
+    /// In a later run of a simultaneous-use buffer. While the first is pending, which depends on
+    /// timing, its marker cannot be cleared, so it isolates nothing.
+    RepeatedBarrier,
 }
 
 /// What the queue executes, each with the position of its primary command buffer.
@@ -268,6 +275,7 @@ enum Event {
 struct Timeline {
     events: Vec<(Event, usize)>,
     sections: Vec<String>,
+    barriers_seen: HashSet<*const Item>,
 }
 
 impl Timeline {
@@ -279,6 +287,9 @@ impl Timeline {
                     draws
                         .iter()
                         .for_each(|id| self.action(*id, "vkCmdDraw", position));
+                }
+                Item::Barrier { .. } if !self.barriers_seen.insert(item) => {
+                    self.events.push((Event::RepeatedBarrier, position));
                 }
                 Item::Barrier { from, to, .. } => {
                     let covers = mix.is_covered_by(*from) && mix.is_covered_by(*to);
@@ -314,7 +325,8 @@ impl Timeline {
             Some((Event::Barrier { covers: true }, position)) => Some(*position),
             _ => None,
         };
-        let is_action = |(event, _): &&(Event, usize)| !matches!(event, Event::Barrier { .. });
+        let is_action =
+            |(event, _): &&(Event, usize)| matches!(event, Event::Action | Event::Culprit(..));
         let isolated =
             executions.len() == 1 && covering(at.wrapping_sub(1)).and(covering(at + 1)).is_some();
         let is_barrier = |at| matches!(self.events.get(at), Some((Event::Barrier { .. }, _)));
