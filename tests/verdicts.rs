@@ -144,6 +144,7 @@ fn wrapping_loop(driver: Driver) {
     assert_only_suspect(&bug, "vkCmdDispatch", "cloth", "relax cloth");
     assert_eq!(bug["loops"].as_array().unwrap().len(), 1);
     assert_line(&bug["loops"][0], "cloth.comp", "while (--left != 0)");
+    assert_eq!(bug["location"], bug["loops"][0]["location"]);
     let substeps = &bug["suspects"][0]["state"]["push_constants"][1];
     assert_eq!([&substeps["name"], &substeps["value"]], ["substeps", "0"]);
 }

@@ -74,6 +74,11 @@ pub fn analyze(dump: &Dump, options: &Options) -> Report {
     } else {
         Vec::new()
     };
+    // The work may just be slow, so the loop's line is no more than `possible`.
+    let location = match &loops[..] {
+        [only] => Some(only.location.clone()),
+        _ => location,
+    };
     let mut report = Report {
         schema: SCHEMA,
         trigger: snapshot.trigger,
@@ -102,6 +107,8 @@ pub fn analyze(dump: &Dump, options: &Options) -> Report {
         application: snapshot.application.clone(),
         settings: snapshot.settings.clone(),
     };
+    let validity = describe::validity::evidence(&case, finding.is_driver_in_doubt);
+    report.verdict.evidence.extend(validity);
     if snapshot.simulated {
         report.verdict.summary += " (simulated)";
         let note = "simulated: a test layer was in the chain, so markers, faults and the loss may be made up";

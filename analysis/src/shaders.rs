@@ -56,14 +56,18 @@ impl<'a> Sources<'a> {
     }
 
     /// The build with the most debug information, where it is from, and whether twins disagree.
-    fn best_module(
-        &self,
-        hash: &str,
-        lookup: &mut Vec<String>,
-    ) -> Option<(Module, DebugInfo, bool)> {
+    fn best_module(&self, hash: &str, shader: &mut Shader) -> Option<(Module, DebugInfo, bool)> {
         let embedded = self.embedded(hash);
+        shader.defect = match &embedded {
+            Ok(module) => module.defect(),
+            Err(reason) => self.dump.shaders.contains_key(hash).then(|| reason.clone()),
+        };
+        let lookup = &mut shader.lookup;
         lookup.push(match &embedded {
             Ok(module) if module.has_line_info() => "the dump: SPIR-V with line information".into(),
+            Ok(_) if self.dump.snapshot.settings.embed == "stripped" => {
+                "the dump: SPIR-V from which embed=stripped removed any line information".into()
+            }
             Ok(_) => "the dump: SPIR-V without line information".into(),
             Err(reason) => format!("the dump: {reason}"),
         });
@@ -132,10 +136,12 @@ impl<'a> Sources<'a> {
             return shader;
         };
         shader.lookup.clear();
-        let Some((module, origin, twins_disagree)) = self.best_module(hash, &mut shader.lookup)
-        else {
+        let Some((module, origin, twins_disagree)) = self.best_module(hash, &mut shader) else {
             return shader;
         };
+        if !self.dump.shaders.contains_key(hash) {
+            shader.defect = module.defect();
+        }
         shader.lookup.extend(module.debug_advice());
         let stage = spelling(usage.stage);
         let entry = module.entry_point(&usage.entry_point, Some(&stage));
@@ -168,6 +174,8 @@ impl<'a> Sources<'a> {
 pub(crate) struct Shader<'a> {
     pub usage: &'a ShaderUse,
     pub code: Option<Code<'a>>,
+    /// A rule of SPIR-V that it breaks.
+    pub defect: Option<String>,
     lookup: Vec<String>,
 }
 
@@ -263,6 +271,7 @@ impl<'a> Shader<'a> {
         Self {
             usage,
             code: None,
+            defect: None,
             lookup: vec![reason],
         }
     }

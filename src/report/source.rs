@@ -1,6 +1,6 @@
 //! Shader source, as text.
 
-use crashtrace_analysis::{Excerpt, Location, Loop, Report, SourceKind, spelling};
+use crashtrace_analysis::{Certainty, Excerpt, Location, Loop, Report, SourceKind, spelling};
 
 use super::page::{Page, escaped, folded};
 use super::suspects::shader_title;
@@ -25,56 +25,63 @@ fn kind_note(kind: SourceKind) -> &'static str {
 }
 
 pub fn locations(page: &mut Page, report: &Report) {
-    if let Some(location) = &report.location {
-        let mut lines = annotated(location, "the access");
-        lines.extend(
-            location
-                .call_stack
-                .iter()
-                .skip(1)
-                .take(LISTED)
-                .map(|frame| {
-                    let mut line = format!(
-                        "called from {}",
-                        frame.function.as_deref().unwrap_or("a function")
-                    );
-                    line.extend(
-                        frame
-                            .file
-                            .as_ref()
-                            .zip(frame.line)
-                            .map(|(file, at)| format!(" at {file}:{at}")),
-                    );
-                    line
-                }),
-        );
-        page.section("source", lines);
-    }
-    page.section(
-        "accesses that can be the one",
-        folded(report.location_candidates.iter().map(one_line), LISTED),
-    );
-    let loops = match &report.loops[..] {
-        [only] => annotated(&only.location, &exit_of(only)),
-        all => folded(
+    let exit_of = |found| format!("its exit depends on {}", inputs(report, found));
+    let loops = match (&report.loops[..], &report.location) {
+        ([only], _) => with_callers(&only.location, &exit_of(only)),
+        ([], Some(location)) => {
+            return page.section("source", with_callers(location, "the access"));
+        }
+        (all, _) => folded(
             all.iter()
                 .map(|it| format!("{}  <- {}", one_line(&it.location), exit_of(it))),
             LISTED,
         ),
     };
+    page.section(
+        "accesses that can be the one",
+        folded(report.location_candidates.iter().map(one_line), LISTED),
+    );
     page.section("loops whose exit depends on data", loops);
 }
 
-fn exit_of(found: &Loop) -> String {
+fn with_callers(location: &Location, note: &str) -> Vec<String> {
+    let mut lines = annotated(location, note);
+    for frame in location.call_stack.iter().skip(1).take(LISTED) {
+        let function = frame.function.as_deref().unwrap_or("a function");
+        lines.push(match frame.file.as_ref().zip(frame.line) {
+            Some((file, at)) => format!("called from {function} at {file}:{at}"),
+            None => format!("called from {function}"),
+        });
+    }
+    lines
+}
+
+/// What a loop's exit depends on. Values are given only where they are surely the stuck command's.
+pub fn inputs(report: &Report, found: &Loop) -> String {
+    let culprit = report.suspects.first().filter(|it| {
+        it.certainty != Certainty::Possible && it.shaders.contains(&found.location.shader)
+    });
+    let with_value = |name: &String| {
+        let pushed = culprit.and_then(|it| it.state.as_ref());
+        let mut named = pushed
+            .into_iter()
+            .flat_map(|it| &it.push_constants)
+            .filter(|it| it.name == *name);
+        match (named.next().and_then(|it| it.value.as_ref()), named.next()) {
+            (Some(value), None) => format!("`{name}` = {value}"),
+            _ => format!("`{name}`"),
+        }
+    };
     let mut inputs: Vec<_> = found
         .push_constants
         .iter()
-        .map(|name| format!("`{name}`"))
+        .take(LISTED)
+        .map(with_value)
         .collect();
     inputs.extend(found.reads_memory.then(|| "memory".to_owned()));
     match inputs.is_empty() {
-        true => "its exit depends on data".into(),
-        false => format!("its exit depends on {}", inputs.join(", ")),
+        true => "data".into(),
+        false => inputs.join(", "),
     }
 }
 

@@ -11,16 +11,14 @@ pub fn render(report: &Report) -> String {
     let (kind, certainty) = (spelling(verdict.kind), spelling(verdict.certainty));
     page.line(format!("{kind} ({certainty}): {}", verdict.summary));
     if let Some(location) = &report.location {
-        page.line(format!(
-            "  --> {} ({})",
-            source::place(location),
-            spelling(location.certainty)
-        ));
-    } else if let [only] = &report.loops[..] {
-        page.line(format!(
-            "  --> {} (a loop that may be the cause)",
-            source::place(&only.location)
-        ));
+        let mut note = spelling(location.certainty);
+        if let [only] = &report.loops[..] {
+            note += &format!(
+                ": a loop whose exit depends on {}",
+                source::inputs(report, only)
+            );
+        }
+        page.line(format!("  --> {} ({note})", source::place(location)));
     }
     suspects::list(&mut page, report);
     source::locations(&mut page, report);

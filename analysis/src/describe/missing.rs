@@ -154,6 +154,9 @@ fn about_fault(case: &Case, report: &Report, missing: &mut Vec<String>) {
     }
     if has_fault(snapshot) && report.location.is_none() && !report.shaders.is_empty() {
         missing.push(match report.location_candidates.len() {
+            0 if case.shaders.iter().all(|it| it.code.is_none()) => {
+                "the source line: it takes the code of the suspects' shaders".into()
+            }
             0 => "the source line: no access in the suspects' shaders could be tied to the fault"
                 .into(),
             count => format!(
@@ -174,7 +177,9 @@ fn about_shaders(case: &Case, report: &Report, missing: &mut Vec<String>) {
         );
         missing.push(format!(
             "the code of {name}: {}",
-            info.lookup.first().map_or("", String::as_str)
+            info.lookup
+                .first()
+                .map_or("", |it| it.trim_start_matches("the dump: "))
         ));
     }
     if let count @ 1.. = codeless.count() {
@@ -184,9 +189,12 @@ fn about_shaders(case: &Case, report: &Report, missing: &mut Vec<String>) {
         it.hash.is_some() && matches!(it.debug_info, DebugInfo::Decompiled | DebugInfo::None)
     };
     if let count @ 1.. = report.shaders.iter().filter(is_bare).count() {
+        let remedy = match case.snapshot.settings.embed.as_str() {
+            embed @ ("stripped" | "none") => format!("embed={embed} keeps it out of the dump;"),
+            _ => "build with debug information (glslang -g, slangc -g2, dxc -Zi), or".into(),
+        };
         missing.push(format!(
-            "the original source of {}: build with debug information (glslang -g, slangc -g2, dxc -Zi), \
-             or pass the debug builds with --shader-db",
+            "the original source of {}: {remedy} pass the debug builds with --shader-db",
             counted(count, "shader")
         ));
     }

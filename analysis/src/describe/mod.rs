@@ -6,4 +6,5 @@ pub(crate) mod missing;
 pub(crate) mod signature;
 pub(crate) mod suspects;
 pub(crate) mod tree;
+pub(crate) mod validity;
 pub(crate) mod waits;

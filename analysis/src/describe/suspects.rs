@@ -41,6 +41,7 @@ pub(crate) fn suspects(case: &Case, finding: &Finding, order: &[usize]) -> Vec<S
     let describe = |(place, &rank): (usize, &usize)| {
         let by_markers = case.execution.suspects[rank].certainty;
         let certainty = match finding.blamed.len() {
+            _ if finding.clears_suspects => Certainty::Possible,
             0 => by_markers,
             1 if place == 0 => by_markers.min(finding.verdict.certainty.max(Certainty::Inferred)),
             blamed if place < blamed => by_markers,

@@ -5,6 +5,7 @@ use crashtrace_dump::{Effect, Submission, Trigger};
 use super::Finding;
 use crate::case::Case;
 use crate::report::{Certainty, Timing, Verdict, VerdictKind};
+use crate::shaders::Shader;
 use crate::wording::{counted, duration, listed};
 
 /// One advance may be just the start of the work.
@@ -72,8 +73,19 @@ pub(super) fn judge(case: &Case) -> Option<Finding> {
     Some(Finding {
         verdict,
         is_command_incidental: is_advancing,
+        is_driver_in_doubt: !is_advancing && is_free_of_loops(case),
         ..Finding::default()
     })
+}
+
+/// Such shaders hang only if they are miscompiled.
+fn is_free_of_loops(case: &Case) -> bool {
+    let has_none = |it: &Shader| {
+        it.code
+            .as_ref()
+            .is_some_and(|it| it.analysis.loops.is_empty())
+    };
+    !case.shaders.is_empty() && case.shaders.iter().all(has_none)
 }
 
 fn too_much_work(case: &Case, timing: &Timing) -> Option<Verdict> {

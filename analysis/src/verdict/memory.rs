@@ -45,7 +45,7 @@ pub(super) fn finding(case: &Case, diagnosis: &Diagnosis, mut verdict: Verdict) 
         sites_are_all: diagnosis.sites_are_all,
         resource: mapping.map(|it| mapped_resource(case, it, Some(diagnosis.fault.address.0))),
         subjects: mapping.and_then(|it| name(it.object)).into_iter().collect(),
-        is_command_incidental: false,
+        ..Finding::default()
     }
 }
 

@@ -38,6 +38,10 @@ pub(crate) struct Finding {
     pub subjects: Vec<String>,
     /// Which command was running is chance, so it says nothing about the bug.
     pub is_command_incidental: bool,
+    /// The cause is known to lie outside the GPU work.
+    pub clears_suspects: bool,
+    /// Nothing of the application's explains it, so the driver or its compiler may be at fault.
+    pub is_driver_in_doubt: bool,
 }
 
 pub(crate) fn judge(case: &Case, diagnosis: Option<&Diagnosis>) -> Finding {

@@ -46,6 +46,7 @@ pub(super) fn judge(case: &Case, is_hang: bool) -> Option<Finding> {
                         `crashtrace extract` and spirv-val"
                 .into(),
         },
+        is_driver_in_doubt: true,
         ..Finding::default()
     })
 }

@@ -53,6 +53,7 @@ pub(super) fn application_signal(case: &Case) -> Option<Finding> {
             .chain(signal.module.clone())
             .collect(),
         is_command_incidental: true,
+        clears_suspects: true,
         ..finding(
             Certainty::Inferred,
             format!(
@@ -93,6 +94,13 @@ pub(super) fn shader_abort(case: &Case) -> Option<Finding> {
 }
 
 pub(super) fn otherwise(case: &Case) -> Finding {
+    Finding {
+        is_driver_in_doubt: case.snapshot.trigger != Trigger::Requested,
+        ..by_trigger(case)
+    }
+}
+
+fn by_trigger(case: &Case) -> Finding {
     let snapshot = case.snapshot;
     let timing = super::timing(case);
     let age = timing.map(|it| {

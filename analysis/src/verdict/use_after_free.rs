@@ -132,7 +132,7 @@ pub(super) fn in_bound_state(case: &Case) -> Option<Finding> {
             ..unmapped_resource(case, gone)
         }),
         subjects: name(named).into_iter().collect(),
-        is_command_incidental: false,
+        ..Finding::default()
     })
 }
 
@@ -189,7 +189,7 @@ fn in_push_constants(case: &Case) -> Option<Finding> {
         sites_are_all: pointers.is_complete(),
         resource: Some(mapped_resource(case, mapping, Some(pointer.value))),
         subjects: name(mapping.object).into_iter().collect(),
-        is_command_incidental: false,
+        ..Finding::default()
     })
 }
 

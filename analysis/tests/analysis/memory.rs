@@ -196,5 +196,6 @@ fn only_a_signal_from_the_driver_is_a_gpu_fault() {
             is_own
         );
         assert_eq!(report.fault.is_none(), is_own);
+        assert_eq!(report.suspects[0].certainty == Certainty::Possible, is_own);
     }
 }

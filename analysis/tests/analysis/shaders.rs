@@ -201,16 +201,24 @@ fn a_destroyed_image_counts_only_in_a_binding_that_is_surely_used() {
         (report.verdict.kind, report.location.map(|it| it.line))
     };
     assert_eq!(verdict(1, false), (VerdictKind::UseAfterFree, Some(12)));
-    assert_eq!(verdict(2, false), (VerdictKind::LongRunning, None));
-    assert_eq!(verdict(1, true), (VerdictKind::LongRunning, None));
+    assert_eq!(
+        verdict(2, false),
+        (VerdictKind::LongRunning, Some(LOOP_LINE))
+    );
+    assert_eq!(
+        verdict(1, true),
+        (VerdictKind::LongRunning, Some(LOOP_LINE))
+    );
 }
 
 #[test]
 fn a_hang_lists_the_loop_and_the_push_constants() {
     let report = skinning(Trigger::Watchdog, &SKIN).0.report();
+    assert_eq!(report.verdict.kind, VerdictKind::LongRunning);
+    let location = report.location.as_ref().unwrap();
     assert_eq!(
-        (report.verdict.kind, &report.location),
-        (VerdictKind::LongRunning, &None)
+        (location.line, location.certainty),
+        (LOOP_LINE, Certainty::Possible)
     );
     let [found] = &report.loops[..] else {
         panic!("{:?}", report.loops)
@@ -364,5 +372,48 @@ fn an_index_by_invocation_is_blamed_only_as_far_as_the_dispatch_reaches() {
         let report = report_of_read(sizes, 1 << 20);
         assert_eq!(report.verdict.kind, VerdictKind::OutOfBounds);
         assert_eq!(report.location_candidates.len(), 2);
+    }
+}
+
+#[test]
+fn an_unexplained_loss_says_what_is_known_of_the_spirv() {
+    let evidence = |code: &[u8], embed: &str| {
+        let (mut it, _) = skinning(Trigger::DeviceLost, &SKIN);
+        it.queues[0].submissions[0].submitted_ms_ago = 5;
+        it.dump
+            .shaders
+            .values_mut()
+            .for_each(|it| *it = code.to_vec());
+        it.dump.shaders.retain(|_, _| embed != "none");
+        it.settings.embed = embed.into();
+        let report = it.report();
+        assert_eq!(report.verdict.kind, VerdictKind::Unknown);
+        [report.verdict.evidence, report.missing].concat()
+    };
+    assert!(mentions(&evidence(&SKIN, "full"), "shows no defect"));
+    let without_code = evidence(&SKIN, "none");
+    assert!(mentions(&without_code, "no SPIR-V was checked"));
+    assert!(mentions(&without_code, "embed=none keeps it out"));
+    let stripped = evidence(&strip(&SKIN).unwrap(), "stripped");
+    assert!(mentions(&stripped, "embed=stripped keeps it out"));
+
+    let (op_return, op_nop) = (0x1_00fd_u32.to_le_bytes(), 0x1_0000_u32.to_le_bytes());
+    let replaced = |at: usize, word: [u8; 4]| {
+        let mut code = SKIN.clone();
+        code[at..at + 4].copy_from_slice(&word);
+        code
+    };
+    let last_return = SKIN.len() - 8;
+    assert_eq!(SKIN[last_return..][..4], op_return);
+    for (code, defect) in [
+        (replaced(12, [9, 0, 0, 0]), "header's bound"),
+        (replaced(last_return, op_nop), "no branch or return"),
+        (SKIN[..last_return].to_vec(), "truncated"),
+    ] {
+        let found = evidence(&code, "full");
+        assert!(
+            mentions(&found, "is not valid SPIR-V") && mentions(&found, defect),
+            "{found:?}"
+        );
     }
 }
