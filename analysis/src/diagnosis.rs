@@ -119,6 +119,19 @@ fn distance(address: u64, span: Span) -> u64 {
     }
 }
 
+/// An index of all ones, or with only its top bit set, lands next to a multiple of 1 GiB.
+fn is_sentinel_distance(address: u64, span: Span) -> bool {
+    const ROUND: u64 = 1 << 30;
+    const LARGEST_ELEMENT: u64 = 256;
+    let ends = span
+        .first
+        .checked_sub(address)
+        .zip(span.last.checked_sub(address));
+    ends.is_some_and(|(near, far)| {
+        far.saturating_add(LARGEST_ELEMENT) / ROUND > near.saturating_sub(LARGEST_ELEMENT) / ROUND
+    })
+}
+
 impl<'a> Diagnosis<'a> {
     /// Blames the suspects that have the resource as an argument or in their bound state.
     fn blame_bindings(&mut self, case: &Case<'a>) {
@@ -245,7 +258,17 @@ impl<'a> Diagnosis<'a> {
         reaching: &[&Pointer],
         is_close: bool,
     ) {
-        let value = reaching[0].value;
+        let closest = reaching[0].value;
+        let is_just_behind = |it: Mapping| distance(it.span.last, self.span) <= NEAR;
+        let is_far = !is_close
+            && !case
+                .map
+                .owner(Span::at(closest))
+                .is_some_and(is_just_behind);
+        let mut values = reaching.iter().map(|it| it.value);
+        let value = values
+            .find(|it| is_far && is_sentinel_distance(*it, self.span))
+            .unwrap_or(closest);
         let base = case.map.owner(Span::at(value));
         let home = match base {
             None if value < NULL_REGION => {

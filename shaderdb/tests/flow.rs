@@ -121,6 +121,7 @@ fn check_reach(tools: &Tools) {
     let at = |index: u32| Some(4 + 4 * index);
     let mut expected = vec![
         ("id", at(256)),
+        ("integer", at(256)),
         ("least", at(9)),
         ("local", at(128)),
         ("masked", at(15)),
@@ -130,7 +131,15 @@ fn check_reach(tools: &Tools) {
         ("row", at(6 * 300 + 256)),
     ];
     let unlimited = [
-        "data", "minus", "negative", "wraps", "inout", "part", "unset", "walk",
+        "data",
+        "integer-data",
+        "minus",
+        "negative",
+        "wraps",
+        "inout",
+        "part",
+        "unset",
+        "walk",
     ];
     expected.extend(unlimited.map(|tag| (tag, None)));
     for module in builds(tools, "indices.comp") {

@@ -37,6 +37,9 @@ pub(super) fn finding(case: &Case, diagnosis: &Diagnosis, mut verdict: Verdict) 
             describe(mapping.object)
         ));
     }
+    if mapping.is_some() && !diagnosis.rivals.is_empty() {
+        verdict.summary += ", unless it started from another pointer";
+    }
     verdict.evidence = evidence;
     Finding {
         verdict,
@@ -44,7 +47,12 @@ pub(super) fn finding(case: &Case, diagnosis: &Diagnosis, mut verdict: Verdict) 
         sites: diagnosis.sites.clone(),
         sites_are_all: diagnosis.sites_are_all,
         resource: mapping.map(|it| mapped_resource(case, it, Some(diagnosis.fault.address.0))),
-        subjects: mapping.and_then(|it| name(it.object)).into_iter().collect(),
+        // Which of several pointers looks likeliest changes with the layout of memory.
+        subjects: mapping
+            .filter(|_| diagnosis.rivals.is_empty())
+            .and_then(|it| name(it.object))
+            .into_iter()
+            .collect(),
         ..Finding::default()
     }
 }

@@ -417,3 +417,25 @@ fn an_unexplained_loss_says_what_is_known_of_the_spirv() {
         );
     }
 }
+
+#[test]
+fn of_two_pointers_that_reach_the_address_the_one_at_a_sentinels_distance_is_likelier() {
+    let report = |address| {
+        let (mut it, _) = skinning(Trigger::DeviceLost, &SKIN);
+        let closer = SOURCE + (64 << 20);
+        it.buffer("closer", closer, 1024);
+        it.queues[0].submissions.clear();
+        let pipeline = it.pipeline("skin", &SKIN);
+        let bound = commands().bind(BindPoint::Compute, pipeline);
+        it.submit(bound.push(&[SOURCE, closer]).dispatch("skin"));
+        it.fault(FaultAddressKind::Write, address);
+        it.report()
+    };
+    let [sentinel, other] = [0x1fff_ffff * 4, 0x7654_3210].map(|it| report(SOURCE + it));
+    assert_eq!(sentinel.signature, other.signature);
+    for (report, name) in [(sentinel, "source"), (other, "closer")] {
+        assert_eq!(report.fault.unwrap().resource.unwrap().name.unwrap(), name);
+        assert_eq!(report.verdict.certainty, Certainty::Possible);
+        assert!(report.verdict.summary.ends_with("from another pointer"));
+    }
+}

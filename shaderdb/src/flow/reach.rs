@@ -127,6 +127,20 @@ impl<'a> Ranges<'a> {
                 let stride = module.decoration(ty, None, Decoration::ArrayStride)?;
                 parts.push(self.scaled(*indices.split_off_first()?, stride.into()));
             }
+            Op::ConvertUToPtr | Op::ConvertPtrToU | Op::Bitcast if self.is_64_bits(base) => {
+                return self.offset(base);
+            }
+            Op::IAdd => {
+                let is_loaded = |fact| matches!(fact, Fact::From(..));
+                let (address, distance) = match self.solver.facts(base).iter().any(is_loaded) {
+                    true => (base, chain.arg(1)),
+                    false => (chain.arg(1), base),
+                };
+                return Some(Limit::Sum(vec![
+                    self.offset(address)?,
+                    self.of(distance, 0),
+                ]));
+            }
             _ => {
                 let offset = |fact| match fact {
                     Fact::From(_, Some(offset)) => u32::try_from(offset).ok(),
@@ -154,6 +168,10 @@ impl<'a> Ranges<'a> {
             ty = part;
         }
         Some(Limit::Sum(parts))
+    }
+
+    fn is_64_bits(&self, id: u32) -> bool {
+        self.solver.module.type_of(id).and_then(layout::scalar_size) == Some(8)
     }
 
     fn scaled(&mut self, index: u32, stride: i64) -> Limit {
