@@ -197,3 +197,13 @@ fn bad_input_is_one_line_and_a_wrong_call_is_status_2() {
         Some(2)
     );
 }
+
+#[test]
+fn an_object_among_the_arguments_goes_by_its_name() {
+    let mut it = snapshot(Trigger::Watchdog);
+    let buffer = it.buffer("visible lights", 0x10_0000, 64);
+    let copy = commands().dispatch("copy").argument("srcBuffer", "0x1234");
+    it.submit(copy.using("srcBuffer", buffer));
+    let text = report(&it.dump, |it| it);
+    assert!(text.contains("srcBuffer: visible lights"), "{text}");
+}

@@ -126,7 +126,14 @@ impl<'a> Case<'a> {
         match ranks {
             [] => "GPU work".into(),
             [only] => self.describe_suspect(*only),
-            _ => format!("one of {} commands", ranks.len()),
+            [first, rest @ ..] => {
+                let label = self.labels_of(*first, 1);
+                let is_shared = rest.iter().all(|it| self.labels_of(*it, 1) == label);
+                match label.last().filter(|_| is_shared) {
+                    Some(label) => format!("one of {} commands in \"{label}\"", ranks.len()),
+                    None => format!("one of {} commands", ranks.len()),
+                }
+            }
         }
     }
 

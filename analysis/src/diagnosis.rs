@@ -192,7 +192,7 @@ impl<'a> Diagnosis<'a> {
             .collect();
         reaching.sort_by_key(|it| distance(it.value, span));
         reaching.truncate(MAX_POINTERS);
-        reaching.retain(|it| is_hit(it) || pointers.can_index(it, span));
+        reaching.retain(|it| !pointers.ranks_reaching(it, span).is_empty());
         reaching.sort_by_key(|it| !is_hit(it));
         let is_explained = pointers.is_complete() && pointers.other_sites().next().is_none();
 
@@ -234,11 +234,11 @@ impl<'a> Diagnosis<'a> {
             .iter()
             .filter(|it| home.contains(Span::at(it.value)))
         {
-            let is_hit = pointers.fixed_hits(pointer, self.span).next().is_some();
-            if !is_hit && !pointers.can_index(pointer, self.span) {
+            let ranks = pointers.ranks_reaching(pointer, self.span);
+            if ranks.is_empty() {
                 continue;
             }
-            self.blamed.extend(&pointer.ranks);
+            self.blamed.extend(ranks);
             sites.extend(pointers.sites(pointer, self.span).take(MAX_POINTERS));
             let key = (distance(pointer.value, self.span), pointer.ranks[0]);
             if best.is_none_or(|(least, _)| key < least) {
@@ -303,7 +303,8 @@ impl<'a> Diagnosis<'a> {
             self.sites.extend(pointers.sites(rival, self.span));
             self.rivals.push((pointers.describe(rival), rival.value));
             if has_blame {
-                self.blamed.extend(&rival.ranks);
+                self.blamed
+                    .extend(pointers.ranks_reaching(rival, self.span));
             }
         }
     }

@@ -6,6 +6,7 @@ mod bound;
 mod case;
 mod describe;
 mod diagnosis;
+mod launches;
 mod objects;
 mod pointers;
 mod report;

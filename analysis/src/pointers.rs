@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crashtrace_dump::Command;
-use crashtrace_shaderdb::{AccessKind, Launch, Root};
+use crashtrace_shaderdb::{AccessKind, Launch, PointerAccess, Root};
 
 use crate::address::{NULL_REGION, Span};
 use crate::bound::for_each_suspect;
 use crate::case::{Case, ShaderSite};
+use crate::launches::Launches;
 use crate::report::Access;
 
 const MAX_POINTERS_PER_SUSPECT: usize = 32;
+/// A pointer with more indexed accesses is not weighed suspect by suspect.
+const MAX_WEIGHED_ACCESSES: usize = 64;
 /// Assumed for an access of unknown size.
 const USUAL_ACCESS_BYTES: u32 = 256;
 
@@ -23,20 +25,37 @@ pub(crate) fn can_be(access: Access, kind: AccessKind) -> bool {
     )
 }
 
+/// An access whose distance from its base depends on data.
+struct Indexed<'c> {
+    site: ShaderSite,
+    access: &'c PointerAccess,
+    /// In any suspect.
+    extent: Option<u64>,
+}
+
+/// The number of bytes from its base that an access stays within.
+fn extent(access: &PointerAccess, launch: &Launch) -> Option<u64> {
+    Some(u64::from(access.reach.highest_offset(launch)?) + u64::from(access.size?))
+}
+
+fn covers(first: u64, extent: Option<u64>, span: Span) -> bool {
+    let last = extent.and_then(|it| first.checked_add(it.saturating_sub(1)));
+    last.is_none_or(|last| span.overlaps(Span { first, last }))
+}
+
 /// The accesses of one program that start from one push constant.
 #[derive(Default)]
-struct Base {
+struct Base<'c> {
     name: String,
-    /// Those whose distance from it depends on data, with the number of bytes that they stay within.
-    variable: Vec<(ShaderSite, Option<u64>)>,
+    variable: Vec<Indexed<'c>>,
     /// The others, with their offset and size.
     fixed: Vec<(ShaderSite, i64, u32)>,
 }
 
 #[derive(Default)]
-struct ProgramAccesses {
+struct ProgramAccesses<'c> {
     /// By offset in the push constants.
-    bases: BTreeMap<usize, Base>,
+    bases: BTreeMap<usize, Base<'c>>,
     /// Those through an address that comes from anywhere else.
     others: Vec<ShaderSite>,
     lacks_code: bool,
@@ -50,20 +69,23 @@ pub(crate) struct Pointer {
     offset: usize,
 }
 
-pub(crate) struct Pointers {
+pub(crate) struct Pointers<'c> {
     /// In order of rank.
     pub all: Vec<Pointer>,
-    programs: Vec<ProgramAccesses>,
+    programs: Vec<ProgramAccesses<'c>>,
+    /// By rank, for the first suspects.
+    launches: Vec<Launch>,
 }
 
-impl Pointers {
+impl<'c> Pointers<'c> {
     /// Only accesses that can be of this kind count.
-    pub fn new(case: &Case, access: Access) -> Self {
+    pub fn new(case: &'c Case, access: Access) -> Self {
+        let launches = Launches::of(case);
         let programs: Vec<_> = case
             .programs
             .iter()
-            .zip(launches(case))
-            .map(|((_, shaders), launch)| accesses(case, shaders, access, &launch))
+            .zip(&launches.by_program)
+            .map(|((_, shaders), launch)| accesses(case, shaders, access, launch))
             .collect();
         let mut by_value: HashMap<_, Vec<usize>> = HashMap::new();
         for_each_suspect(&case.execution, usize::MAX, |rank, command, bound| {
@@ -101,10 +123,14 @@ impl Pointers {
             });
         }
         all.sort_by_key(|it| (it.ranks[0], it.offset));
-        Self { all, programs }
+        Self {
+            all,
+            programs,
+            launches: launches.by_rank,
+        }
     }
 
-    fn base(&self, pointer: &Pointer) -> Option<&Base> {
+    fn base(&self, pointer: &Pointer) -> Option<&Base<'c>> {
         self.programs[pointer.program].bases.get(&pointer.offset)
     }
 
@@ -123,21 +149,31 @@ impl Pointers {
         }
     }
 
-    /// Whether an index from it can get to `span`, as far as is known.
-    pub fn can_index(&self, pointer: &Pointer, span: Span) -> bool {
-        self.base(pointer).is_none() || self.indexed(pointer, span).next().is_some()
-    }
-
     fn indexed(&self, pointer: &Pointer, span: Span) -> impl Iterator<Item = ShaderSite> {
         let first = pointer.value;
-        let bases = self.base(pointer).into_iter();
-        bases
-            .flat_map(|base| &base.variable)
-            .filter_map(move |(site, extent)| {
-                let last = extent.and_then(|it| first.checked_add(it.saturating_sub(1)));
-                last.is_none_or(|last| span.overlaps(Span { first, last }))
-                    .then_some(*site)
-            })
+        let all = self.base(pointer).into_iter().flat_map(|it| &it.variable);
+        all.filter(move |it| covers(first, it.extent, span))
+            .map(|it| it.site)
+    }
+
+    /// Those of its suspects whose own counts and constants let it get to `span`.
+    pub fn ranks_reaching(&self, pointer: &Pointer, span: Span) -> Vec<usize> {
+        let is_hit = self.fixed_hits(pointer, span).next().is_some();
+        let Some(base) = self.base(pointer).filter(|_| !is_hit) else {
+            return pointer.ranks.clone();
+        };
+        if self.indexed(pointer, span).next().is_none() {
+            return Vec::new();
+        }
+        let reaches = |launch| {
+            let mut all = base.variable.iter();
+            base.variable.len() > MAX_WEIGHED_ACCESSES
+                || all.any(|it| covers(pointer.value, extent(it.access, launch), span))
+        };
+        let ranks = pointer.ranks.iter().copied();
+        ranks
+            .filter(|rank| self.launches.get(*rank).is_none_or(reaches))
+            .collect()
     }
 
     /// The accesses at a fixed offset from it that touch `span`.
@@ -170,56 +206,12 @@ impl Pointers {
     }
 }
 
-/// By program, the largest group counts and push constants of its suspects.
-fn launches(case: &Case) -> Vec<Launch> {
-    let mut launches: Vec<Option<Launch>> = vec![None; case.programs.len()];
-    for_each_suspect(&case.execution, usize::MAX, |rank, command, bound| {
-        let groups = groups_of(command);
-        let words = bound.push_constants(command).as_chunks::<4>().0.iter();
-        let words =
-            words.map(|[a, b, c, d]| Some(u32::from_le_bytes([(*a)?, (*b)?, (*c)?, (*d)?])));
-        let largest = &mut launches[case.program_of[rank]];
-        *largest = Some(match largest.take() {
-            None => Launch {
-                groups,
-                push_words: words.collect(),
-            },
-            Some(so_far) => Launch {
-                groups: so_far
-                    .groups
-                    .zip(groups)
-                    .map(|(a, b)| [0, 1, 2].map(|axis| a[axis].max(b[axis]))),
-                push_words: words
-                    .zip(so_far.push_words)
-                    .map(|(a, b)| Some(a?.max(b?)))
-                    .collect(),
-            },
-        });
-    });
-    launches
-        .into_iter()
-        .map(Option::unwrap_or_default)
-        .collect()
-}
-
-/// Above every workgroup id of a direct dispatch.
-fn groups_of(command: &Command) -> Option<[u32; 3]> {
-    let has_base = match command.name.as_str() {
-        "vkCmdDispatch" => false,
-        "vkCmdDispatchBase" | "vkCmdDispatchBaseKHR" => true,
-        _ => return None,
-    };
-    let argument = |name| u32::try_from(command.arguments.get(name)?.as_u64()?).ok();
-    let end =
-        |base, count| argument(count)?.checked_add(if has_base { argument(base)? } else { 0 });
-    Some([
-        end("baseGroupX", "groupCountX")?,
-        end("baseGroupY", "groupCountY")?,
-        end("baseGroupZ", "groupCountZ")?,
-    ])
-}
-
-fn accesses(case: &Case, shaders: &[usize], wanted: Access, launch: &Launch) -> ProgramAccesses {
+fn accesses<'c>(
+    case: &'c Case,
+    shaders: &[usize],
+    wanted: Access,
+    launch: &Launch,
+) -> ProgramAccesses<'c> {
     let mut all = ProgramAccesses::default();
     for &shader in shaders {
         let Some(code) = &case.shaders[shader].code else {
@@ -249,13 +241,11 @@ fn accesses(case: &Case, shaders: &[usize], wanted: Access, launch: &Launch) -> 
                         base.fixed
                             .push((site, at, access.size.unwrap_or(USUAL_ACCESS_BYTES)))
                     }
-                    None => {
-                        let start = access.reach.highest_offset(launch);
-                        let extent = start
-                            .zip(access.size)
-                            .map(|(at, size)| u64::from(at) + u64::from(size));
-                        base.variable.push((site, extent));
-                    }
+                    None => base.variable.push(Indexed {
+                        site,
+                        access,
+                        extent: extent(access, launch),
+                    }),
                 }
             }
         }

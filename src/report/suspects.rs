@@ -58,9 +58,18 @@ pub fn list(page: &mut Page, report: &Report) {
 
 fn call(suspect: &Suspect) -> String {
     let plain = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+    let object = |argument: &str| {
+        let resources = &suspect.state.as_ref()?.resources;
+        let mut given = resources.iter().filter(|it| it.role == argument);
+        let is_handle = suspect.arguments.get(argument)?.is_string();
+        let only = given
+            .next()
+            .filter(|_| is_handle && given.next().is_none())?;
+        Some(only.name.clone())
+    };
     let arguments = suspect.arguments.iter().take(ARGUMENTS);
     let mut arguments: Vec<_> = arguments
-        .map(|(name, value)| format!("{name}: {}", plain(value)))
+        .map(|(name, value)| format!("{name}: {}", object(name).unwrap_or_else(|| plain(value))))
         .collect();
     if suspect.arguments.len() > ARGUMENTS {
         arguments.push("...".into());

@@ -372,6 +372,9 @@ fn an_index_by_invocation_is_blamed_only_as_far_as_the_dispatch_reaches() {
         let report = report_of_read(sizes, 1 << 20);
         assert_eq!(report.verdict.kind, VerdictKind::OutOfBounds);
         assert_eq!(report.location_candidates.len(), 2);
+        let first = &report.suspects[0];
+        assert_eq!(first.arguments["groupCountX"], 1 << 20);
+        assert_ne!(first.certainty, Certainty::Possible);
     }
 }
 
@@ -438,4 +441,19 @@ fn of_two_pointers_that_reach_the_address_the_one_at_a_sentinels_distance_is_lik
         assert_eq!(report.verdict.certainty, Certainty::Possible);
         assert!(report.verdict.summary.ends_with("from another pointer"));
     }
+}
+
+#[test]
+fn an_address_that_two_freed_buffers_held_is_only_inferred_to_be_the_later_ones() {
+    let (mut it, bones) = skinning(Trigger::DeviceLost, &SKIN);
+    it.destroy(bones);
+    let successor = it.buffer("successor", TARGET, 1024);
+    it.destroy(successor);
+    it.fault(FaultAddressKind::Write, TARGET);
+    let verdict = it.report().verdict;
+    assert_eq!(
+        (verdict.kind, verdict.certainty),
+        (VerdictKind::UseAfterFree, Certainty::Inferred)
+    );
+    assert!(mentions(&verdict.evidence, "also used by buffer \"bones\""));
 }
