@@ -179,3 +179,29 @@ fn zero_turns_the_watchdog_off() {
     });
     outcome.assert_clean();
 }
+
+#[test]
+fn the_time_spent_in_a_wait_does_not_count_against_the_work_behind_it() {
+    const LIMIT: Duration = Duration::from_millis(3000);
+    let child = Child::new().set("watchdog_ms", LIMIT.as_millis().to_string());
+    let outcome = child.set("markers", "off").run(|| {
+        let stage = Stage::new()?;
+        let trap = Trap::new(&stage.gpu)?;
+        let before = baseline(&stage);
+        let (uploads, fence) = (stage.gpu.timeline("uploads", 0)?, stage.gpu.fence("done")?);
+        stage.gpu.submit_with(Submit {
+            waits: &[(uploads, 1)],
+            buffers: &[stage.record(trap.address())?],
+            fence,
+            ..Submit::default()
+        })?;
+        sleep(LIMIT * 6 / 10);
+        stage.gpu.signal(uploads, 1)?;
+        sleep(LIMIT * 6 / 10);
+        trap.release()?;
+        stage.gpu.wait(fence)?;
+        assert_eq!(dumps_so_far().len(), before);
+        Ok(())
+    });
+    outcome.assert_success();
+}

@@ -43,11 +43,13 @@ impl Labels {
 
 #[derive(Clone, Copy, Default)]
 pub struct Progress {
-    /// When a marker was last reached or a submission last finished, or the queue became busy.
+    /// When a marker or a semaphore was last passed, a submission finished or the queue became busy.
     pub last: Option<Instant>,
     pub advances: u32,
     /// Markers reached at the last sample; `None` if work has finished since.
     pub reached: Option<usize>,
+    /// The oldest submission's serial, and how many of its semaphores were passed at the last sample.
+    pub semaphores_passed: Option<(u64, usize)>,
     /// The watchdog has dumped for this stall.
     pub reported: bool,
 }

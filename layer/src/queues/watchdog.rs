@@ -66,6 +66,9 @@ fn stalled_queues(device: &Device, limit: Duration) -> Vec<u32> {
             unsafe { queue.state.lock().sample_markers(queue.backend) };
         }
     });
+    queues
+        .iter()
+        .for_each(|queue| sample_semaphores(queue, &queues));
     let is_new_stall = |queue: &&Arc<Queue>| {
         !limit.is_zero()
             && idle_for(queue) >= Some(limit)
@@ -77,6 +80,33 @@ fn stalled_queues(device: &Device, limit: Duration) -> Vec<u32> {
         .filter(is_new_stall)
         .map(|queue| queue.position)
         .collect()
+}
+
+/// A wait that has been satisfied is progress: the time spent in it says nothing of the work behind
+/// it, which may hold no marker. So is a timeline signal, as it ends a batch.
+fn sample_semaphores(queue: &Queue, queues: &[Arc<Queue>]) {
+    let oldest = queue.state.lock().watched().next().map(|oldest| {
+        let uses: Vec<SemaphoreUse> = oldest.waits().chain(oldest.signals()).cloned().collect();
+        (oldest.serial, uses)
+    });
+    let Some((serial, uses)) = oldest else { return };
+    let is_passed = |used: &&SemaphoreUse| match (used.value, used.source) {
+        (Some(_), _) => {
+            used.semaphore
+                .as_semaphore(|semaphore| semaphore.value >= used.value)
+                == Some(true)
+        }
+        (_, Some(SignalSource::Submission { serial, .. })) => queues
+            .iter()
+            .all(|other| other.state.lock().position(serial).is_none()),
+        _ => false,
+    };
+    let passed = uses.iter().filter(is_passed).count();
+    let progress = &mut queue.state.lock().progress;
+    let earlier = progress.semaphores_passed.replace((serial, passed));
+    if earlier.is_some_and(|(sampled, count)| sampled == serial && count < passed) {
+        (progress.last, progress.reported) = (Some(Instant::now()), false);
+    }
 }
 
 /// `None` for a queue with no work.
