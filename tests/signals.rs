@@ -215,3 +215,46 @@ fn a_fault_that_follows_a_loss_makes_no_second_dump() {
     assert_eq!(outcome.dumps.len(), 1);
     assert_eq!(report["trigger"], "device_lost");
 }
+
+#[test]
+fn a_handler_that_hands_the_fault_to_an_older_one_has_not_repaired_it() {
+    extern "C" fn older(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        // SAFETY: `_exit` is async-signal-safe.
+        unsafe { libc::_exit(42) }
+    }
+    /// As a crash reporter does once it has written its own file.
+    extern "C" fn reporter(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        install(older);
+    }
+    let outcome = Child::new().run(|| {
+        install(reporter);
+        shader_stores_to_a_wild_address()
+    });
+    assert_eq!(outcome.status.code(), Some(42), "{outcome}");
+    assert_blames_culprit(outcome.dump());
+}
+
+#[test]
+fn a_one_shot_handler_that_installs_itself_anew_keeps_working() {
+    fn arm() {
+        // SAFETY: a zeroed `sigaction` is valid, and the handler is async-signal-safe.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            action.sa_sigaction = repair as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESETHAND;
+            libc::sigaction(libc::SIGSEGV, &action, std::ptr::null_mut());
+        }
+    }
+    extern "C" fn repair(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+        arm();
+        unprotect(signal, info, context);
+    }
+    let outcome = Child::new().run(|| {
+        let pages = HostPages::new(4096, 0)?;
+        PAGE.store(pages.pointer() as usize, SeqCst);
+        arm();
+        let _stage = Stage::new()?;
+        fault_and_recover(&pages)
+    });
+    outcome.assert_clean();
+}

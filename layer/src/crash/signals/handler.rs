@@ -142,9 +142,17 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mu
             let dumped_here = fault
                 .filter(is_drivers)
                 .is_some_and(|fault| dump_once(&fault));
+            let installed = installed_handler(signal);
             *libc::__errno_location() = errno;
             call(previous, signal, info, context);
-            if is_now_fatal(signal) || SPENT[index].load(SeqCst) {
+            // A handler that gives up restores the default action or the handler that it once
+            // replaced, and returns. One that carries on may have to install itself anew.
+            let gave_up = match installed_handler(signal) {
+                libc::SIG_DFL | libc::SIG_IGN => true,
+                now if now == previous.sa_sigaction => false,
+                now => now != installed || SPENT[index].load(SeqCst),
+            };
+            if gave_up {
                 fault.inspect(|fault| _ = dump_once(fault));
             } else if dumped_here {
                 APPLICATION_RECOVERS.store(true, SeqCst);
@@ -170,13 +178,12 @@ unsafe fn call(previous: &sigaction, signal: c_int, info: *mut siginfo_t, contex
     }
 }
 
-/// A handler that gives up restores the default action and returns.
-fn is_now_fatal(signal: c_int) -> bool {
+fn installed_handler(signal: c_int) -> libc::sighandler_t {
     // SAFETY: zeroes are a valid `sigaction`, and this only reads the action.
     unsafe {
         let mut current: sigaction = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &mut current);
-        !has_handler(&current)
+        current.sa_sigaction
     }
 }
 
