@@ -36,7 +36,12 @@ struct Call<'a> {
 }
 
 fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
-    let Some(queue) = device.queues.find(handle) else {
+    // After a loss nothing is ever seen to finish, and a resubmission would clear the evidence.
+    let Some(queue) = device
+        .queues
+        .find(handle)
+        .filter(|_| !device.crashes.is_lost())
+    else {
         return device.check(call.name, (call.pass_on)(call.fence));
     };
     let turn = queue.submit_turn.lock();
@@ -44,6 +49,8 @@ fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
     let noted = device
         .health
         .run(Feature::Submissions, || note(device, &queue, &call));
+    // No fence follows a present. It may block for a frame, and an overlay may submit from inside it.
+    let turn = (call.kind != SubmissionKind::Present).then_some(turn);
     let own_fence = noted.and_then(|(_, own_fence)| own_fence);
     let carries_own_fence = call.fence == vk::Fence::null();
     let result = (call.pass_on)(
@@ -80,6 +87,12 @@ fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
         }
     }
     result
+}
+
+/// A submission with no batches still tells, by its fence, when the work before it is over.
+fn says_nothing(device: &Device, handle: vk::Queue, batches: u32, fence: vk::Fence) -> bool {
+    let pending = || device.queues.find(handle)?.pending_range();
+    batches == 0 && (fence == vk::Fence::null() || pending().is_none())
 }
 
 /// Gives the submission's serial, and the fence that is to follow it.
@@ -255,7 +268,7 @@ unsafe extern "system" fn submit(
             }
         };
         let pass_on = &|fence| (device.next.v1_0().queue_submit)(handle, count, infos, fence);
-        if count == 0 {
+        if says_nothing(device, handle, count, fence) {
             return device.check("vkQueueSubmit", pass_on(fence));
         }
         run(
@@ -303,7 +316,7 @@ unsafe extern "system" fn submit2(
             }
         };
         let pass_on = &|fence| (device.next.v1_3().queue_submit2)(handle, count, infos, fence);
-        if count == 0 {
+        if says_nothing(device, handle, count, fence) {
             return device.check("vkQueueSubmit2", pass_on(fence));
         }
         run(

@@ -86,13 +86,19 @@ fn semaphore_reached(device: &Device, handle: vk::Semaphore, value: u64) {
     }
 }
 
-/// After a wait for any one of several, which does not say which.
-fn poll_after(device: &Device, result: vk::Result) {
-    if result == vk::Result::SUCCESS {
-        device.health.run(Feature::Submissions, || {
-            fences::poll_for_application(device)
-        });
+/// Those of these fences that pending work signals.
+fn in_use(device: &Device, fences: &[vk::Fence]) -> Vec<vk::Fence> {
+    let mut found = Vec::new();
+    for queue in device.queues.all() {
+        let state = queue.state.lock();
+        let all = state
+            .pending
+            .iter()
+            .filter_map(|submission| submission.fence.as_ref());
+        let all = all.map(|fence| vk::Fence::from_raw(fence.key.handle));
+        found.extend(all.filter(|fence| fences.contains(fence)));
     }
+    found
 }
 
 unsafe extern "system" fn wait_for_fences(
@@ -119,8 +125,11 @@ unsafe extern "system" fn wait_for_fences(
         let result = observe(device, NAME, call, |_, submission| {
             tells_which && has_fence(submission, fences)
         });
-        if !tells_which {
-            poll_after(device, result);
+        // The layer's own fences would not do: they signal a little after the application's.
+        if !tells_which && result == vk::Result::SUCCESS {
+            for fence in in_use(device, fences) {
+                _ = fence_status(handle, fence);
+            }
         }
         result
     }
@@ -162,9 +171,12 @@ unsafe extern "system" fn wait_semaphores(
             NAME,
             (device.next.v1_2().wait_semaphores)(handle, info, timeout),
         );
+        if result != vk::Result::SUCCESS {
+            return result;
+        }
         if count > 1 && (*info).flags.contains(vk::SemaphoreWaitFlags::ANY) {
-            poll_after(device, result);
-        } else if result == vk::Result::SUCCESS {
+            wanted().for_each(|(semaphore, _)| _ = semaphore_value(handle, *semaphore, &mut 0));
+        } else {
             wanted().for_each(|(semaphore, value)| semaphore_reached(device, *semaphore, *value));
         }
         result
