@@ -204,8 +204,10 @@ pub unsafe fn created<H: Handle + Copy>(
     result
 }
 
+/// This goes on after tracking has failed: else the poller would query destroyed semaphores, and a
+/// reused handle would bring up another object's template or marker policy.
 pub fn destroyed(device: &Device, key: impl Into<Key>) {
-    device.track(|objects| objects.bury(device, [key.into()]));
+    crate::health::contain(|| device.objects.bury(device, [key.into()]));
 }
 
 /// The hook of a create call that only has to note the new object.

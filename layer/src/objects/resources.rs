@@ -45,6 +45,8 @@ pub struct Resource {
     pub can_copy_from: bool,
     /// An image whose planes have separate memory.
     pub is_disjoint: bool,
+    /// Of a presentable image: the swapchain that last listed it.
+    pub swapchain: vk::SwapchainKHR,
     /// Of memory.
     pub mapping: Option<Mapping>,
 }

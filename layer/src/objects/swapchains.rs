@@ -2,7 +2,7 @@
 
 use ash::vk;
 
-use super::resources::Resource;
+use super::resources::{Resource, update};
 use super::{Key, Kind, created};
 use crate::device;
 use crate::ffi::{self, Allocator};
@@ -46,11 +46,15 @@ unsafe extern "system" fn destroy(
     };
     device.track(|objects| {
         let images = objects.update(swapchain, |kind| images_of(kind).map(std::mem::take));
+        // A driver may free a retired swapchain's images early, and give their handles to the next.
+        let is_still_its_own =
+            |image: &vk::Image| update(device, *image, |image| image.swapchain) == Some(swapchain);
         objects.bury(
             device,
             images
                 .into_iter()
                 .flatten()
+                .filter(is_still_its_own)
                 .map(Key::from)
                 .chain([swapchain.into()]),
         );
@@ -74,14 +78,18 @@ unsafe extern "system" fn get_images(
             (device.next.swapchain.get_swapchain_images_khr)(handle, swapchain, count, out);
         if matches!(result, vk::Result::SUCCESS | vk::Result::INCOMPLETE) {
             device.track(|objects| {
-                for image in ffi::slice(out, *count)
-                    .iter()
-                    .filter(|image| objects.get(**image).is_none())
-                {
-                    objects.insert(*image, Resource::default().into());
-                    objects.update(swapchain, |kind| {
-                        images_of(kind).map(|images| images.push(*image))
+                for image in ffi::slice(out, *count) {
+                    if objects.get(*image).is_none() {
+                        objects.insert(*image, Resource::default().into());
+                    }
+                    let owner = update(device, *image, |image| {
+                        std::mem::replace(&mut image.swapchain, swapchain)
                     });
+                    if owner != Some(swapchain) {
+                        objects.update(swapchain, |kind| {
+                            images_of(kind).map(|images| images.push(*image))
+                        });
+                    }
                 }
             });
         }
