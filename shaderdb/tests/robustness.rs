@@ -35,6 +35,7 @@ fn exercise(code: &[u8], original: &Module) -> bool {
     search.try_code("changed", code);
     assert!(search.finish().twin.is_some());
     module.debug_advice();
+    module.defect();
     module.source_files();
     for entry in module.entry_points().iter().take(2) {
         let analysis = module.analyze(entry);
