@@ -72,10 +72,27 @@ pub(super) fn judge(case: &Case) -> Option<Finding> {
     }
     Some(Finding {
         verdict,
+        subjects: is_advancing
+            .then(|| first_label(case))
+            .flatten()
+            .into_iter()
+            .collect(),
         is_command_incidental: is_advancing,
         is_driver_in_doubt: !is_advancing && is_free_of_loops(case),
         ..Finding::default()
     })
+}
+
+/// Tells one overlong submission from another, wherever in it the dump came.
+fn first_label(case: &Case) -> Option<String> {
+    let (_, submission) = oldest_work(case)?;
+    let buffers = submission.batches.iter().flat_map(|it| &it.command_buffers);
+    buffers
+        .flat_map(|it| &it.commands)
+        .find_map(|it| match &it.effect {
+            Some(Effect::BeginLabel { text }) => Some(text.clone()),
+            _ => None,
+        })
 }
 
 /// Such shaders hang only if they are miscompiled.

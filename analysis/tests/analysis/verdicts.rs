@@ -182,3 +182,20 @@ fn a_busy_queue_caught_between_two_commands_is_still_too_much_work() {
     (it.queues[0].advances, it.queues[0].no_progress_ms) = (40, 20);
     assert_eq!(it.report().verdict.kind, LongRunning);
 }
+
+#[test]
+fn an_overlong_submission_is_known_by_its_first_label() {
+    let signature = |label: &str, second_marker| {
+        let mut it = snapshot(Trigger::DeviceLost);
+        let work = commands()
+            .label(label)
+            .dispatch("a")
+            .bottom(Reached)
+            .dispatch("b");
+        it.submit(work.bottom(second_marker).dispatch("c"));
+        (it.queues[0].advances, it.queues[0].no_progress_ms) = (40, 20);
+        it.report().signature
+    };
+    assert_eq!(signature("bake", Reached), signature("bake", NotReached));
+    assert_ne!(signature("bake", Reached), signature("upscale", Reached));
+}
