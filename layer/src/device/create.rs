@@ -94,7 +94,7 @@ unsafe fn create(
         (
             *out,
             dispatch_key(*out)?,
-            Functions::load(&instance, *out, next_proc_addr),
+            Functions::load(&instance, *out, hardware.api_version, next_proc_addr),
         )
     };
     let device = assemble(handle, instance, next, hardware, capabilities);

@@ -43,6 +43,7 @@ impl Functions {
     pub unsafe fn load(
         instance: &Instance,
         device: vk::Device,
+        api_version: u32,
         proc_addr: vk::PFN_vkGetDeviceProcAddr,
     ) -> Self {
         // SAFETY: the caller's promise.
@@ -53,15 +54,26 @@ impl Functions {
                 of_instance.then(|| (instance.next_proc_addr)(instance.handle, name.as_ptr()));
             found.flatten().or_else(|| proc_addr(device, name.as_ptr()))
         };
-        // One hook serves a command's core and extension names. The KHR name goes first, as it is
-        // there only if enabled, whereas old drivers give core names beyond the application's version.
-        let any_name = |name: &CStr| -> *const c_void {
-            let name = name.to_string_lossy();
-            let core = name.trim_end_matches("KHR");
-            [format!("{core}KHR"), core.into(), format!("{core}EXT")]
-                .into_iter()
-                .find_map(|name| exact(&CString::new(name).ok()?))
-                .map_or(ptr::null(), |function| function as _)
+        let own_name =
+            |name: &CStr| exact(name).map_or(ptr::null(), |function| function as *const c_void);
+        // One hook serves a command's core and extension names. The version decides which goes
+        // down, as drivers and layers hand out names that the application may not use.
+        let promoted_in = |version: u32| {
+            move |name: &CStr| {
+                let name = name.to_string_lossy();
+                let suffixes = if api_version >= version {
+                    ["", "KHR", "EXT"]
+                } else {
+                    ["KHR", "EXT", ""]
+                };
+                let names = suffixes.map(|suffix| {
+                    CString::new(format!("{}{suffix}", name.trim_end_matches("KHR")))
+                });
+                let mut functions = names.iter().flatten().map(|name| own_name(name));
+                functions
+                    .find(|function| !function.is_null())
+                    .unwrap_or(ptr::null())
+            }
         };
         Self {
             proc_addr,
@@ -70,24 +82,31 @@ impl Functions {
                 .map(|command| exact(command.hook.name))
                 .collect(),
             loss_calls: LOSS_HOOKS.iter().map(|hook| exact(hook.name)).collect(),
-            // SAFETY: the functions have the types that ash gives them.
-            core: unsafe { ash::Device::load_with(any_name, device) },
-            acceleration_structure: khr::acceleration_structure::DeviceFn::load(any_name),
-            buffer_marker: amd::buffer_marker::DeviceFn::load(any_name),
-            checkpoints: nv::device_diagnostic_checkpoints::DeviceFn::load(any_name),
-            debug_marker: ext::debug_marker::DeviceFn::load(any_name),
-            debug_utils: ext::debug_utils::DeviceFn::load(any_name),
-            deferred: khr::deferred_host_operations::DeviceFn::load(any_name),
-            ext_fault: ext::device_fault::DeviceFn::load(any_name),
+            core: ash::Device::from_parts_1_3(
+                device,
+                ash::DeviceFnV1_0::load(own_name),
+                ash::DeviceFnV1_1::load(promoted_in(vk::API_VERSION_1_1)),
+                ash::DeviceFnV1_2::load(promoted_in(vk::API_VERSION_1_2)),
+                ash::DeviceFnV1_3::load(promoted_in(vk::API_VERSION_1_3)),
+            ),
+            acceleration_structure: khr::acceleration_structure::DeviceFn::load(own_name),
+            buffer_marker: amd::buffer_marker::DeviceFn::load(own_name),
+            checkpoints: nv::device_diagnostic_checkpoints::DeviceFn::load(own_name),
+            debug_marker: ext::debug_marker::DeviceFn::load(own_name),
+            debug_utils: ext::debug_utils::DeviceFn::load(own_name),
+            deferred: khr::deferred_host_operations::DeviceFn::load(own_name),
+            ext_fault: ext::device_fault::DeviceFn::load(own_name),
             // SAFETY: `exact` gives the function of each name.
             khr_fault: unsafe { khr_fault::Functions::load(exact) },
-            map_memory2: khr::map_memory2::DeviceFn::load(any_name),
-            ray_tracing: khr::ray_tracing_pipeline::DeviceFn::load(any_name),
-            ray_tracing_nv: nv::ray_tracing::DeviceFn::load(any_name),
-            semaphore_fd: khr::external_semaphore_fd::DeviceFn::load(any_name),
-            semaphore_win32: khr::external_semaphore_win32::DeviceFn::load(any_name),
-            shader_object: ext::shader_object::DeviceFn::load(any_name),
-            swapchain: khr::swapchain::DeviceFn::load(any_name),
+            map_memory2: khr::map_memory2::DeviceFn::load(promoted_in(vk::make_api_version(
+                0, 1, 4, 0,
+            ))),
+            ray_tracing: khr::ray_tracing_pipeline::DeviceFn::load(own_name),
+            ray_tracing_nv: nv::ray_tracing::DeviceFn::load(own_name),
+            semaphore_fd: khr::external_semaphore_fd::DeviceFn::load(own_name),
+            semaphore_win32: khr::external_semaphore_win32::DeviceFn::load(own_name),
+            shader_object: ext::shader_object::DeviceFn::load(own_name),
+            swapchain: khr::swapchain::DeviceFn::load(own_name),
             simulated: exact(c"vkCrashtraceSimulated").is_some(),
         }
     }
