@@ -16,7 +16,6 @@ pub mod signals;
 
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -129,12 +128,11 @@ pub fn on_failed_creation(instance: &Instance, hardware: &Hardware) {
             detail: Some("vkCreateDevice".into()),
             ..Cause::default()
         };
-        let mut dump = Dump {
+        let dump = Dump {
             snapshot: observe::surroundings(instance, hardware, &cause),
             ..Dump::default()
         };
-        dump.report = contents::report(&instance.settings, &Arc::new(dump.clone()));
-        pipeline::save(&instance.settings, &dump)
+        pipeline::analyse_and_write(&instance.settings, dump, None)
     });
 }
 

@@ -44,15 +44,23 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
 
     let asks_driver = faults::can_query(device, is_lost);
     let asks_application = callbacks::can_add_to_dump(device);
-    let mut first = dump.clone();
+    // Either step may end the process, so all that is known goes to disk before it.
+    let write_early = |dump: &Dump, during: &str, earlier| {
+        let mut early = dump.clone();
+        early
+            .snapshot
+            .gaps
+            .push(format!("the process ended while {during} ran"));
+        analyse_and_write(settings, early, earlier)
+    };
+    let mut path = None;
     if asks_driver || asks_application {
-        first.snapshot.gaps.push(
-            "the process ended while the driver's fault query or the application's callbacks ran"
-                .into(),
+        path = write_early(
+            &dump,
+            "the driver's fault query or the application's callbacks",
+            path,
         );
     }
-    let mut path = analyse_and_write(settings, first, None);
-
     if asks_driver {
         let shared = Arc::clone(device);
         match step(QUERY_LIMIT, move || faults::query(&shared, is_lost)).flatten() {
@@ -62,22 +70,14 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
                 .gaps
                 .push("the driver did not answer the fault query in time".into()),
         }
-        // A callback may end the process.
         if asks_application {
-            let mut second = dump.clone();
-            second
-                .snapshot
-                .gaps
-                .push("the process ended while the application's callbacks ran".into());
-            path = analyse_and_write(settings, second, path);
+            path = write_early(&dump, "the application's callbacks", path);
         }
     }
     if asks_application {
         callbacks::add_to_dump(device, &in_flight, &mut dump);
     }
-    if asks_driver || asks_application {
-        path = analyse_and_write(settings, dump, path);
-    }
+    let path = analyse_and_write(settings, dump, path);
 
     *device.crashes.latest.lock() = (
         if path.is_some() {
@@ -92,7 +92,11 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
 }
 
 /// Writes a new file, or replaces the earlier version. Gives the path of the best version on disk.
-fn analyse_and_write(settings: &Settings, dump: Dump, earlier: Option<PathBuf>) -> Option<PathBuf> {
+pub(super) fn analyse_and_write(
+    settings: &Settings,
+    dump: Dump,
+    earlier: Option<PathBuf>,
+) -> Option<PathBuf> {
     let shared = Arc::new(dump);
     let report = contents::report(settings, &shared);
     let mut dump = Arc::unwrap_or_clone(shared);
@@ -109,7 +113,7 @@ fn analyse_and_write(settings: &Settings, dump: Dump, earlier: Option<PathBuf>) 
     Some(path)
 }
 
-pub(super) fn save(settings: &Settings, dump: &Dump) -> Option<PathBuf> {
+fn save(settings: &Settings, dump: &Dump) -> Option<PathBuf> {
     let what = match dump.snapshot.trigger {
         Trigger::DeviceLost => "the device was lost",
         Trigger::Watchdog => "submitted work shows no progress",

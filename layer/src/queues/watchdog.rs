@@ -33,7 +33,7 @@ pub fn run(device: &Device, stop: &Receiver<()>, tick: Duration, limit: Duration
                 .run(Feature::Submissions, || stalled_queues(device, limit))
                 .unwrap_or_default()
         };
-        if look().is_empty() || limit.is_zero() || awake_since.elapsed() < limit {
+        if look().is_empty() || awake_since.elapsed() < limit {
             continue;
         }
         // The work may have ended since the last poll.
