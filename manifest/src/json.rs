@@ -56,8 +56,13 @@ fn describe(setting: &Setting) -> Value {
             entry["range"] = json!({ "min": 0 });
             entry["unit"] = "ms".into();
         }
+        Kind::Count(field) => {
+            entry["type"] = "INT".into();
+            entry["default"] = (*field(&mut Settings::default())).into();
+            entry["range"] = json!({ "min": 1 });
+        }
         Kind::Folder(_) => entry["type"] = "SAVE_FOLDER".into(),
-        Kind::Folders(_) => entry["type"] = "STRING".into(),
+        Kind::Guard | Kind::Folders(_) => entry["type"] = "STRING".into(),
     }
     entry
 }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod choices;
+mod guard;
 mod json;
 mod page;
 mod settings;
@@ -9,6 +10,7 @@ mod sources;
 mod table;
 
 pub use choices::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, Signals};
+pub use guard::Guard;
 pub use json::manifest_json;
 pub use page::settings_page;
 pub use settings::Settings;

@@ -16,7 +16,7 @@ fn row(setting: &Setting) -> String {
     let default = match setting.kind {
         Kind::Folder(_) => "the user's state folder".into(),
         Kind::Folders(_) => "none".into(),
-        Kind::Word { .. } | Kind::Milliseconds(_) => format!("`{}`", setting.default_text()),
+        _ => format!("`{}`", setting.default_text()),
     };
     let Setting { key, summary, .. } = setting;
     format!(

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 
 use crate::sources::{SettingsFile, absolute_variable, home};
 use crate::table::variable_of;
-use crate::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, SETTINGS, Signals};
-
-/// Reserved for shader instrumentation, which the layer does not do.
-const GUARD_KEYS: [&str; 2] = ["guard", "guard_loop_limit"];
+use crate::{
+    BindingReports, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, SETTINGS, Signals,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,6 +23,9 @@ pub struct Settings {
     pub embed: Embed,
     pub debug_info: DebugInfo,
     pub log: Log,
+    pub guard: Guard,
+    /// At least 1.
+    pub guard_loop_limit: u32,
 }
 
 impl Default for Settings {
@@ -40,6 +42,8 @@ impl Default for Settings {
             embed: Embed::default(),
             debug_info: DebugInfo::default(),
             log: Log::default(),
+            guard: Guard::default(),
+            guard_loop_limit: 1_000_000,
         }
     }
 }
@@ -91,16 +95,7 @@ impl Settings {
             }
         }
 
-        let guard = GUARD_KEYS
-            .iter()
-            .find_map(|key| Some((key, look_up(key)?.0)));
-        if let Some((key, value)) = guard.filter(|(_, value)| !value.eq_ignore_ascii_case("off")) {
-            warnings.push(format!(
-                "{key}={value:?} has no effect: this release does not instrument shaders, so guard is off"
-            ));
-        }
-
-        let known = |key: &str| GUARD_KEYS.contains(&key) || SETTINGS.iter().any(|s| s.key == key);
+        let known = |key: &str| SETTINGS.iter().any(|s| s.key == key);
         for key in file.keys().filter(|key| !known(key)) {
             warnings.push(format!("unknown setting {key:?} in vk_layer_settings.txt"));
         }
@@ -135,6 +130,7 @@ mod tests {
         let defaults: Vec<_> = SETTINGS.iter().map(|s| s.default_text()).collect();
         let expected = [
             "", "auto", "auto", "10000", "auto", "auto", "", "full", "deferred", "warn",
+            "suspects", "1000000",
         ];
         assert_eq!(defaults, expected);
         assert_eq!(resolve(&[], "", &[]), (Settings::default(), vec![]));
@@ -191,16 +187,29 @@ mod tests {
     }
 
     #[test]
-    fn only_a_request_for_guards_is_answered() {
-        let limit = ("CRASHTRACE_GUARD_LOOP_LIMIT", "9");
-        assert!(
-            resolve(&[("CRASHTRACE_GUARD", "off"), limit], "", &[])
-                .1
-                .is_empty()
+    fn guard_takes_a_word_or_hashes() {
+        let guard = |value| {
+            let (settings, warnings) = resolve(&[("CRASHTRACE_GUARD", value)], "", &[]);
+            warnings.is_empty().then_some(settings.guard)
+        };
+        assert_eq!(guard(" ALL"), Some(Guard::All));
+        assert_eq!(guard("false"), Some(Guard::Off));
+        let hashes = vec!["0123abcd".into(), "99aa06d3014798d86001c324468d497f".into()];
+        assert_eq!(
+            guard("0123ABCD, 99aa06d3014798d86001c324468d497f"),
+            Some(Guard::Hashes(hashes))
         );
-        let (_, warnings) = resolve(&[("CRASHTRACE_GUARD", "all"), limit], "", &[]);
-        assert_eq!(warnings.len(), 1);
-        assert!(warnings[0].contains("does not instrument"));
+        assert_eq!(
+            [guard("abc"), guard("everything"), guard(",")],
+            [None, None, None]
+        );
+    }
+
+    #[test]
+    fn a_loop_limit_is_at_least_one() {
+        let limit = |value| resolve(&[("CRASHTRACE_GUARD_LOOP_LIMIT", value)], "", &[]);
+        assert_eq!(limit("9").0.guard_loop_limit, 9);
+        assert_eq!((limit("0").1.len(), limit("4294967296").1.len()), (1, 1));
     }
 
     #[test]

@@ -5,7 +5,9 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::choices::Choice;
-use crate::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, Settings, Signals};
+use crate::{
+    BindingReports, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, Settings, Signals,
+};
 
 /// One row of the table.
 pub struct Setting {
@@ -22,6 +24,9 @@ pub(crate) enum Kind {
         set: fn(&mut Settings, &str) -> Option<()>,
     },
     Milliseconds(fn(&mut Settings) -> &mut u64),
+    /// At least 1.
+    Count(fn(&mut Settings) -> &mut u32),
+    Guard,
     Folder(fn(&mut Settings) -> &mut PathBuf),
     Folders(fn(&mut Settings) -> &mut Vec<PathBuf>),
 }
@@ -97,6 +102,18 @@ pub static SETTINGS: &[Setting] = &[
         summary: "What the layer prints on standard error",
         kind: word!(log: Log),
     },
+    Setting {
+        key: "guard",
+        label: "Guarded shaders",
+        summary: "Which shaders are instrumented; suspects are those of the application's last crashes",
+        kind: Kind::Guard,
+    },
+    Setting {
+        key: "guard_loop_limit",
+        label: "Guard's loop limit",
+        summary: "Iterations after which a guarded loop is left and reported",
+        kind: Kind::Count(|settings| &mut settings.guard_loop_limit),
+    },
 ];
 
 pub(crate) fn variable_of(key: &str) -> String {
@@ -125,6 +142,8 @@ impl Setting {
                 words.join(", ")
             }
             Kind::Milliseconds(_) => "a whole number of milliseconds".into(),
+            Kind::Count(_) => format!("a whole number from 1 to {}", u32::MAX),
+            Kind::Guard => Guard::ACCEPTS.into(),
             Kind::Folder(_) => "a folder".into(),
             Kind::Folders(_) => "a list of folders".into(),
         }
@@ -140,6 +159,8 @@ impl Setting {
         match self.kind {
             Kind::Word { get, .. } => get(&defaults),
             Kind::Milliseconds(field) => field(&mut defaults).to_string(),
+            Kind::Count(field) => field(&mut defaults).to_string(),
+            Kind::Guard => defaults.guard.to_string(),
             Kind::Folder(_) | Kind::Folders(_) => String::new(),
         }
     }
@@ -147,15 +168,10 @@ impl Setting {
     /// `None`, with `settings` unchanged, for a bad value.
     pub(crate) fn apply(&self, settings: &mut Settings, value: &OsStr) -> Option<()> {
         match self.kind {
-            Kind::Word { set, .. } => {
-                let word = value.to_str()?.trim().to_ascii_lowercase();
-                // VK_EXT_layer_settings has booleans, and they are natural for on and off.
-                let word = match word.as_str() {
-                    "true" => "on",
-                    "false" => "off",
-                    other => other,
-                };
-                set(settings, word)?;
+            Kind::Word { set, .. } => set(settings, &word(value)?)?,
+            Kind::Guard => settings.guard = Guard::parse(&word(value)?)?,
+            Kind::Count(field) => {
+                *field(settings) = word(value)?.parse().ok().filter(|count| *count > 0)?
             }
             Kind::Milliseconds(field) => *field(settings) = value.to_str()?.trim().parse().ok()?,
             Kind::Folder(field) => *field(settings) = folder(value.into()),
@@ -163,6 +179,16 @@ impl Setting {
         }
         Some(())
     }
+}
+
+fn word(value: &OsStr) -> Option<String> {
+    let word = value.to_str()?.trim().to_ascii_lowercase();
+    // VK_EXT_layer_settings has booleans, and they are natural for on and off.
+    Some(match word.as_str() {
+        "true" => "on".into(),
+        "false" => "off".into(),
+        _ => word,
+    })
 }
 
 /// Made absolute now, because the application may change its working folder before it crashes.

@@ -2,6 +2,7 @@
 
 mod command;
 mod fault;
+mod guard;
 mod object;
 mod queue;
 mod system;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use command::*;
 pub use fault::*;
+pub use guard::*;
 pub use object::*;
 pub use queue::*;
 pub use system::*;
@@ -54,6 +56,8 @@ pub struct Snapshot {
     pub description: Vec<(String, String)>,
     /// What the application's callback made of its own checkpoint markers.
     pub checkpoint_names: Vec<(Hex, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Guard>,
     /// An internal error ended part of the tracking, so work may be running that is not listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tracking_failed: bool,

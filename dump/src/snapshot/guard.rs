@@ -1,0 +1,157 @@
+//! What guarded shaders found, and which shaders were guarded.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ObjectId, ShaderStage};
+use crate::Hex;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guard {
+    /// The `guard` setting, spelled as the user sets it.
+    pub setting: String,
+    pub loop_limit: u32,
+    /// The note of an earlier crash chose the guarded shaders.
+    pub second_strike: bool,
+    /// Why no shader can be guarded on this device or in this run.
+    pub unavailable: Option<String>,
+    /// How many entry points have been instrumented in all.
+    pub instrumented: u32,
+    /// The hashes of the shaders in flight that ran guarded.
+    pub guarded: Vec<String>,
+    /// Shaders that were to be guarded and run untouched; those in flight come first.
+    pub unguarded: Vec<UnguardedShader>,
+    /// The hashes that this crash has noted for the next start to guard.
+    pub noted: Vec<String>,
+    /// In the order in which the GPU recorded them. Each is in one dump only.
+    pub findings: Vec<GuardFinding>,
+    /// Findings that there was no room for.
+    pub dropped_findings: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnguardedShader {
+    pub hash: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GuardFinding {
+    pub kind: GuardFindingKind,
+    /// The access may be legal, so it was let through.
+    pub ambiguous: bool,
+    pub access: GuardAccess,
+    /// The hash of the application's code, not of the instrumented one.
+    pub shader: String,
+    pub stage: ShaderStage,
+    pub entry_point: String,
+    pub site: CodeSite,
+    /// The calls that led to the site, innermost first.
+    pub calls: Vec<CodeSite>,
+    /// What the stage calls an invocation: a global id, a vertex and an instance, a pixel, a ray.
+    pub invocation: Vec<u32>,
+    pub values: Vec<CapturedValue>,
+    /// `None` where the shader could not be told its command. A dump with trigger `guard` lists
+    /// the submissions that may have run it, though they have finished.
+    pub command: Option<CommandPosition>,
+    /// Of an access through a device address: where it went, and the pointer that it came from.
+    pub address: Option<Hex>,
+    pub base: Option<Hex>,
+    /// The bytes accessed.
+    pub size: Option<u32>,
+    /// The buffer that the base pointer belongs to, or the resource in the descriptor.
+    pub resource: Option<ObjectId>,
+    /// An index and the length that it had to be below; for a loop, the bound is its limit.
+    pub index: Option<i64>,
+    pub bound: Option<u64>,
+    pub descriptor: Option<DescriptorSlot>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GuardFindingKind {
+    /// Outside the live buffer that the base pointer belongs to.
+    PointerOutOfBounds,
+    PointerToFreed,
+    /// The base pointer belongs to no buffer.
+    WildPointer,
+    /// Into a storage or uniform buffer.
+    BufferIndex,
+    /// Into a shared, private or local array.
+    ArrayIndex,
+    DescriptorIndex,
+    DescriptorNeverWritten,
+    DescriptorDestroyed,
+    LoopLimit,
+    /// Of a later release.
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GuardAccess {
+    Read,
+    Write,
+    Atomic,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// An instruction, named so that it is found in the module's debug twin too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CodeSite {
+    pub function: u32,
+    pub instruction: u32,
+}
+
+/// The result of an instruction that the address, the index or the loop's condition came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CapturedValue {
+    pub site: CodeSite,
+    pub bits: Hex,
+    pub scalar: ScalarKind,
+    pub width: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ScalarKind {
+    Signed,
+    Float,
+    Bool,
+    #[default]
+    #[serde(other)]
+    Unsigned,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DescriptorSlot {
+    pub set: u32,
+    pub binding: u32,
+    pub element: u32,
+}
+
+/// Where a command stands in `Snapshot::queues`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandPosition {
+    /// The serial of its submission.
+    pub submission: u64,
+    pub batch: u32,
+    /// The index of the command buffer in its batch, then that of the command. Where that command
+    /// executes secondaries, the index of the secondary and of its command follow, and so on.
+    pub path: Vec<u32>,
+    /// The command buffer ran more than once in the listed submissions, and this is its first run.
+    pub repeated: bool,
+}
