@@ -17,6 +17,9 @@ use crate::wording::clipped;
 const MAX_SHADERS_READ: usize = 256;
 /// Over all programs. Only a made-up snapshot, which puts one huge pipeline into each, gets here.
 const MAX_SHADER_USES: usize = 1 << 22;
+/// Each program gets its own tables of its shaders' accesses. Past this many entries in all,
+/// further programs count as ones whose code is missing.
+const MAX_ACCESSES: usize = 1 << 23;
 
 /// An instruction of one of `Case::shaders`.
 pub(crate) type ShaderSite = (usize, Site);
@@ -41,20 +44,27 @@ impl<'a> Case<'a> {
         let sources = Sources::new(dump, options);
         let mut shaders = Vec::new();
         let mut known = HashMap::new();
+        let mut room_for_accesses = MAX_ACCESSES;
         let mut index_of = |usage: &'a crashtrace_dump::ShaderUse| {
             let code = match &usage.code {
                 ShaderCode::Spirv { hash } => Ok(hash),
                 _ => Err(std::ptr::from_ref(usage)),
             };
-            *known
-                .entry((code, usage.stage, &usage.entry_point))
+            let has_room = room_for_accesses > 0;
+            let index = *known
+                .entry((code, usage.stage, &usage.entry_point, has_room))
                 .or_insert_with(|| {
-                    shaders.push(match shaders.len() < MAX_SHADERS_READ {
+                    shaders.push(match has_room && shaders.len() < MAX_SHADERS_READ {
                         true => sources.load(usage),
                         false => Shader::unread(usage),
                     });
                     shaders.len() - 1
-                })
+                });
+            let accesses = shaders[index].code.as_ref().map_or(0, |it| {
+                it.analysis.pointer_accesses.len() + it.analysis.descriptor_accesses.len()
+            });
+            room_for_accesses = room_for_accesses.saturating_sub(accesses);
+            index
         };
         let mut room = MAX_SHADER_USES;
         let with_shaders = |program: Program| {

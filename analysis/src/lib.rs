@@ -14,6 +14,8 @@ mod shaders;
 mod suspects;
 mod uses;
 mod verdict;
+#[doc(hidden)]
+pub mod views;
 mod wording;
 
 use std::collections::HashSet;
@@ -62,16 +64,19 @@ pub fn shaders_in_flight(snapshot: &Snapshot) -> Vec<String> {
 
 /// Reads the dump afresh; a report that it already holds plays no part.
 pub fn analyze(dump: &Dump, options: &Options) -> Report {
+    report_on(dump, &Case::new(dump, options))
+}
+
+fn report_on(dump: &Dump, case: &Case) -> Report {
     let snapshot = &dump.snapshot;
-    let case = Case::new(dump, options);
-    let diagnosis = diagnosis::diagnose(&case);
-    let finding = verdict::judge(&case, diagnosis.as_ref());
-    let order = describe::suspects::order(&case, &finding);
-    let (location, location_candidates) = describe::locations::of_access(&case, &finding);
+    let diagnosis = diagnosis::diagnose(case);
+    let finding = verdict::judge(case, diagnosis.as_ref());
+    let order = describe::suspects::order(case, &finding);
+    let (location, location_candidates) = describe::locations::of_access(case, &finding);
     let is_slow_command =
         finding.verdict.kind == VerdictKind::LongRunning && !finding.is_command_incidental;
     let loops = if is_slow_command {
-        describe::locations::loops(&case)
+        describe::locations::loops(case)
     } else {
         Vec::new()
     };
@@ -87,18 +92,18 @@ pub fn analyze(dump: &Dump, options: &Options) -> Report {
         simulated: snapshot.simulated,
         verdict: finding.verdict.clone(),
         signature: String::new(),
-        suspects: describe::suspects::suspects(&case, &finding, &order),
-        shaders: shader_infos(&case, &order),
+        suspects: describe::suspects::suspects(case, &finding, &order),
+        shaders: shader_infos(case, &order),
         location,
         location_candidates,
         loops,
         fault: describe::fault::fault(snapshot, diagnosis.as_ref(), finding.resource.clone()),
         abort_messages: describe::fault::abort_messages(snapshot),
-        waits: describe::waits::waits(&case),
-        blocked_threads: describe::waits::threads(&case),
-        timing: verdict::timing(&case),
-        marker_tree: describe::tree::marker_tree(&case),
-        checkpoints: describe::waits::checkpoints(&case, order.first().copied()),
+        waits: describe::waits::waits(case),
+        blocked_threads: describe::waits::threads(case),
+        timing: verdict::timing(case),
+        marker_tree: describe::tree::marker_tree(case),
+        checkpoints: describe::waits::checkpoints(case, order.first().copied()),
         missing: Vec::new(),
         description: snapshot.description.clone(),
         attachments: attachments(dump),
@@ -108,15 +113,15 @@ pub fn analyze(dump: &Dump, options: &Options) -> Report {
         application: snapshot.application.clone(),
         settings: snapshot.settings.clone(),
     };
-    let validity = describe::validity::evidence(&case, finding.is_driver_in_doubt);
+    let validity = describe::validity::evidence(case, finding.is_driver_in_doubt);
     report.verdict.evidence.extend(validity);
     if snapshot.simulated {
         report.verdict.summary += " (simulated)";
         let note = "simulated: a test layer was in the chain, so markers, faults and the loss may be made up";
         report.verdict.evidence.push(note.into());
     }
-    report.signature = describe::signature::signature(&case, &finding, &report);
-    report.missing = describe::missing::missing(&case, &report);
+    report.signature = describe::signature::signature(case, &finding, &report);
+    report.missing = describe::missing::missing(case, &report);
     report
 }
 

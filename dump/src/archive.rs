@@ -11,16 +11,16 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::{Dump, FORMAT_VERSION, ReadError, Snapshot, safe_file_name};
 
-const SNAPSHOT: &str = "snapshot.json";
-const REPORT: &str = "report.json";
-const SHADERS: &str = "shaders/";
-const DEBUG_SHADERS: &str = "debug/";
+pub(crate) const SNAPSHOT: &str = "snapshot.json";
+pub(crate) const REPORT: &str = "report.json";
+pub(crate) const SHADERS: &str = "shaders/";
+pub(crate) const DEBUG_SHADERS: &str = "debug/";
 const ATTACHMENTS: &str = "attachments/";
-const VENDOR_BINARY: &str = "vendor/device-fault.bin";
+pub(crate) const VENDOR_BINARY: &str = "vendor/device-fault.bin";
 /// The archive's comment, and so the file's last bytes.
 const MARK: &str = "crashtrace dump";
 /// What all entries together may unpack to.
-const MAX_UNPACKED_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 /// Kept free of attachments and vendor data, so that what is written can be read again.
 const MAX_EXTRA_BYTES: usize = 1 << 29;
 
@@ -148,7 +148,7 @@ fn unpack(mut source: impl Read + Seek, limit: u64) -> Result<Dump, ReadError> {
 
 type Files = BTreeMap<String, Vec<u8>>;
 
-fn place_of<'a>(dump: &'a mut Dump, name: &'a str) -> Option<(&'a mut Files, &'a str)> {
+pub(crate) fn place_of<'a>(dump: &'a mut Dump, name: &'a str) -> Option<(&'a mut Files, &'a str)> {
     if let Some(file) = name.strip_prefix(SHADERS) {
         Some((&mut dump.shaders, file.strip_suffix(".spv")?))
     } else if let Some(file) = name.strip_prefix(DEBUG_SHADERS) {
@@ -188,7 +188,7 @@ impl<R: Read + Seek> Entries<R> {
     }
 }
 
-fn parse_snapshot(json: &[u8]) -> Result<Snapshot, ReadError> {
+pub(crate) fn parse_snapshot(json: &[u8]) -> Result<Snapshot, ReadError> {
     #[derive(Deserialize)]
     struct Versioned {
         format_version: u64,

@@ -26,6 +26,8 @@ pub enum ReadError {
     NewerFormat(u64),
     #[error("the dump is too large: {entry:?} unpacks past the limit of {limit_mib} MiB")]
     TooLarge { entry: String, limit_mib: u64 },
+    #[error("the dump is too large: it is past the limit of {limit} {what}")]
+    PastLimit { limit: u64, what: &'static str },
 }
 
 /// Each message is one line that includes its cause.

@@ -6,6 +6,7 @@ mod error;
 mod folder;
 mod hex;
 mod name;
+mod salvage;
 mod snapshot;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ pub use error::{ReadError, WriteError};
 pub use folder::{MAX_DUMPS_PER_FOLDER, Saved, dumps_in};
 pub use hex::{Hex, HexBytes};
 pub use name::{safe_file_name, utc_time};
+pub use salvage::{Parts, Salvaged};
 pub use snapshot::*;
 
 /// Everything that one `.ctdump` file holds.

@@ -1,10 +1,13 @@
 //! A name for the bug that holds no handle, address, time or count.
 
+use std::collections::HashMap;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::case::Case;
-use crate::report::{Report, spelling};
+use crate::report::{Report, Suspect, spelling};
 use crate::verdict::Finding;
+use crate::wording::clipped;
 
 /// `report` has its suspects. Source lines stay out: they depend on the databases at hand.
 pub(crate) fn signature(case: &Case, finding: &Finding, report: &Report) -> String {
@@ -18,24 +21,7 @@ pub(crate) fn signature(case: &Case, finding: &Finding, report: &Report) -> Stri
         .first()
         .filter(|_| !finding.is_command_incidental)
     {
-        let command = ["KHR", "EXT", "AMD"]
-            .iter()
-            .find_map(|it| first.command.strip_suffix(it));
-        parts.push(command.unwrap_or(&first.command).to_owned());
-        let mut labels: Vec<_> = first.labels.iter().map(|it| without_numbers(it)).collect();
-        // A label that is never closed repeats once per frame.
-        labels.dedup();
-        parts.extend(labels);
-        parts.extend(first.pipeline.as_deref().map(without_numbers));
-        for hash in first.shaders.iter().take(16) {
-            let recorded = case.snapshot.shaders.iter().find(|it| it.hash == *hash);
-            parts.push(
-                recorded
-                    .and_then(|it| it.structural_hash.as_ref())
-                    .unwrap_or(hash)
-                    .clone(),
-            );
-        }
+        parts.extend(site(&StructuralHashes::of(case), first));
     }
     format!(
         "{}-{:016x}",
@@ -44,17 +30,83 @@ pub(crate) fn signature(case: &Case, finding: &Finding, report: &Report) -> Stri
     )
 }
 
-/// `frame 1234` and `buffer 0x7f3a` become `frame #` and `buffer #`.
+/// By the hash of the code that the driver was given.
+pub(crate) struct StructuralHashes<'a>(HashMap<&'a str, Option<&'a String>>);
+
+impl<'a> StructuralHashes<'a> {
+    pub fn of(case: &Case<'a>) -> Self {
+        // In reverse, so that the first of two records counts.
+        let recorded = case.snapshot.shaders.iter().rev();
+        Self(
+            recorded
+                .map(|it| (it.hash.as_str(), it.structural_hash.as_ref()))
+                .collect(),
+        )
+    }
+}
+
+/// What tells a command from others in every frame and on every machine.
+pub(crate) fn site(hashes: &StructuralHashes, suspect: &Suspect) -> Vec<String> {
+    let command = ["KHR", "EXT", "AMD"]
+        .iter()
+        .find_map(|it| suspect.command.strip_suffix(it));
+    let mut parts = vec![command.unwrap_or(&suspect.command).to_owned()];
+    parts.extend(without_repeats(
+        suspect.labels.iter().map(|it| without_numbers(it)),
+    ));
+    parts.extend(suspect.pipeline.as_deref().map(without_numbers));
+    for hash in suspect.shaders.iter().take(16) {
+        let structural = hashes.0.get(hash.as_str()).copied().flatten();
+        parts.push(clipped(structural.unwrap_or(hash)));
+    }
+    parts
+}
+
+/// Labels that are never closed come again in every frame: `a b a b c` becomes `a b c`.
+fn without_repeats(labels: impl Iterator<Item = String>) -> Vec<String> {
+    const LONGEST_RUN: usize = 8;
+    let mut kept = Vec::new();
+    for label in labels {
+        kept.push(label);
+        let end = kept.len();
+        let repeats = |run: &usize| kept[end - run..] == kept[end - 2 * run..end - run];
+        if let Some(run) = (1..=LONGEST_RUN.min(end / 2)).find(repeats) {
+            kept.truncate(end - run);
+        }
+    }
+    kept
+}
+
+/// `frame 1234`, `buffer 0x7f3a` and `buffer 000001F4A2C0FE10` become `frame #` and `buffer #`.
 fn without_numbers(text: &str) -> String {
     let mut plain = String::new();
     let mut rest = text;
     while let Some(start) = rest.find(|it: char| it.is_ascii_digit()) {
         plain.push_str(&rest[..start]);
         plain.push('#');
-        rest = match rest[start..].strip_prefix("0x") {
+        let number = &rest[start..];
+        let hex = number.strip_prefix("0x").or(number.strip_prefix("0X"));
+        rest = match hex.or(is_bare_pointer(number).then_some(number)) {
             Some(digits) => digits.trim_start_matches(|it: char| it.is_ascii_hexdigit()),
-            None => rest[start..].trim_start_matches(|it: char| it.is_ascii_digit()),
+            None => number.trim_start_matches(|it: char| it.is_ascii_digit()),
         };
     }
     plain + rest
+}
+
+/// Whether `text` starts as `%p` prints on Windows, or `%llx` a pointer on Linux. Other runs of
+/// hex digits may be hashes, which do tell one bug from another.
+fn is_bare_pointer(text: &str) -> bool {
+    match text
+        .bytes()
+        .take(17)
+        .take_while(u8::is_ascii_hexdigit)
+        .count()
+    {
+        16 => text.starts_with("0000"),
+        12 => ["7f", "7F", "55", "56"]
+            .iter()
+            .any(|it| text.starts_with(it)),
+        _ => false,
+    }
 }

@@ -16,19 +16,34 @@ const MAX_OPEN_CHILDREN: usize = 8;
 /// Past this, nothing more is unfolded.
 const MAX_ROWS: usize = 200;
 
-struct Node<'a> {
-    text: Cow<'a, str>,
-    state: Option<TreeState>,
-    commands: usize,
-    children: Vec<usize>,
+pub(crate) struct Node<'a> {
+    pub text: Cow<'a, str>,
+    pub state: Option<TreeState>,
+    pub commands: usize,
+    pub children: Vec<usize>,
+    /// Of a command: its queue and its position there.
+    pub position: Option<(usize, usize)>,
 }
 
+/// The queues are the children of node `TOP`.
 #[derive(Default)]
-struct Tree<'a> {
-    nodes: Vec<Node<'a>>,
+pub(crate) struct Tree<'a> {
+    pub nodes: Vec<Node<'a>>,
 }
+
+pub(crate) const TOP: usize = 0;
 
 pub(crate) fn marker_tree(case: &Case) -> Vec<TreeRow> {
+    let tree = whole_tree(case);
+    let mut rows = Vec::new();
+    for queue in tree.nodes[TOP].children.iter().take(64) {
+        rows.push(tree.row(&[*queue], 0));
+        tree.unfold(*queue, 1, &mut rows);
+    }
+    rows
+}
+
+pub(crate) fn whole_tree<'a>(case: &Case<'a>) -> Tree<'a> {
     let mut commands = HashSet::new();
     let mut batches = HashSet::new();
     for found in &case.execution.suspects {
@@ -38,12 +53,12 @@ pub(crate) fn marker_tree(case: &Case) -> Vec<TreeRow> {
         };
     }
     let mut tree = Tree::default();
-    let top = tree.add(None, "".into());
+    tree.add(None, "".into());
     for (queue, stream) in case.execution.streams.iter().enumerate() {
         if stream.batches.is_empty() {
             continue;
         }
-        let root = tree.add(Some(top), case.describe_queue(queue).into());
+        let root = tree.add(Some(TOP), case.describe_queue(queue).into());
         // The nodes from the queue down to the innermost label, and the labels among them.
         let (mut open, mut open_labels) = (Vec::new(), Vec::new());
         for (batch, span) in stream.batches.iter().enumerate() {
@@ -93,16 +108,12 @@ pub(crate) fn marker_tree(case: &Case) -> Vec<TreeRow> {
                     open.push(tree.add(open.last().copied(), stream.labels.text(*label).into()));
                 }
                 open_labels = labels;
-                tree.add_leaf(&open, &command.name, state, usize::from(is_action));
+                let leaf = tree.add_leaf(&open, &command.name, state, usize::from(is_action));
+                tree.nodes[leaf].position = Some((queue, position));
             }
         }
     }
-    let mut rows = Vec::new();
-    for queue in tree.nodes[top].children.iter().take(64) {
-        rows.push(tree.row(&[*queue], 0));
-        tree.unfold(*queue, 1, &mut rows);
-    }
-    rows
+    tree
 }
 
 impl<'a> Tree<'a> {
@@ -113,6 +124,7 @@ impl<'a> Tree<'a> {
             state: None,
             commands: 0,
             children: Vec::new(),
+            position: None,
         });
         if let Some(parent) = parent {
             self.nodes[parent].children.push(id);
@@ -120,13 +132,20 @@ impl<'a> Tree<'a> {
         id
     }
 
-    fn add_leaf(&mut self, ancestors: &[usize], text: &'a str, state: TreeState, commands: usize) {
+    fn add_leaf(
+        &mut self,
+        ancestors: &[usize],
+        text: &'a str,
+        state: TreeState,
+        commands: usize,
+    ) -> usize {
         let leaf = self.add(ancestors.last().copied(), text.into());
         for id in ancestors.iter().chain([&leaf]) {
             let node = &mut self.nodes[*id];
             node.commands += commands;
             node.state = Some(node.state.map_or(state, |other| combined(other, state)));
         }
+        leaf
     }
 
     fn state(&self, id: usize) -> TreeState {

@@ -1,0 +1,91 @@
+//! What lies, or lay, around a fault.
+
+use std::cmp::Reverse;
+
+use crate::address::{Mapping, Span};
+use crate::case::Case;
+use crate::diagnosis::Diagnosis;
+use crate::objects::{kind, name_or_handle};
+
+const NEIGHBOURS_PER_SIDE: usize = 3;
+const AT_THE_FAULT: usize = 5;
+const POINTERS: usize = 3;
+
+pub struct AddressSpace {
+    /// The first and the last address that the access can have been at.
+    pub fault: (u64, u64),
+    /// By address.
+    pub regions: Vec<Region>,
+    /// Those that the access may have started from, in words and by value; the likeliest first.
+    pub pointers: Vec<(String, u64)>,
+}
+
+pub struct Region {
+    pub name: String,
+    pub kind: String,
+    pub first: u64,
+    pub last: u64,
+    pub is_freed: bool,
+    /// A block of memory, in which other regions lie.
+    pub is_container: bool,
+    /// The verdict is about it.
+    pub is_subject: bool,
+}
+
+pub(super) fn around(case: &Case, diagnosis: &Diagnosis) -> AddressSpace {
+    let fault = diagnosis.span;
+    let subject = diagnosis.placement.mapping();
+    let pointers = diagnosis.pointer.iter().chain(&diagnosis.rivals);
+    let pointers: Vec<_> = pointers.take(POINTERS).cloned().collect();
+
+    let everywhere = Span {
+        first: 0,
+        last: u64::MAX,
+    };
+    let (mut below, mut at, mut above) = (Vec::new(), Vec::new(), Vec::new());
+    for mapping in case.map.overlapping(everywhere).copied() {
+        match mapping.span.overlaps(fault) {
+            true => at.push(mapping),
+            false if mapping.is_container() => {}
+            false if mapping.span.last < fault.first => below.push(mapping),
+            false => above.push(mapping),
+        }
+    }
+    below.sort_by_key(|it| Reverse((it.span.last, it.object.id)));
+    at.sort_by_key(|it| (it.freed, Reverse(it.object.id)));
+    above.sort_by_key(|it| (it.span.first, Reverse(it.object.id)));
+    let pointees = pointers
+        .iter()
+        .filter_map(|it| case.map.owner(Span::at(it.1)));
+    let mut shown: Vec<_> = (below.into_iter().take(NEIGHBOURS_PER_SIDE))
+        .chain(at.into_iter().take(AT_THE_FAULT))
+        .chain(above.into_iter().take(NEIGHBOURS_PER_SIDE))
+        .chain(subject)
+        .chain(pointees)
+        .collect();
+    let key = |it: &Mapping| {
+        (
+            it.span.first,
+            Reverse(it.span.last),
+            !it.is_container(),
+            it.object.id,
+        )
+    };
+    shown.sort_by_key(key);
+    shown.dedup_by_key(|it| key(it));
+
+    let region = |it: &Mapping| Region {
+        name: name_or_handle(it.object),
+        kind: kind(it.object).into(),
+        first: it.span.first,
+        last: it.span.last,
+        is_freed: it.freed,
+        is_container: it.is_container(),
+        is_subject: subject.is_some_and(|subject| key(&subject) == key(it)),
+    };
+    AddressSpace {
+        fault: (fault.first, fault.last),
+        regions: shown.iter().map(region).collect(),
+        pointers,
+    }
+}

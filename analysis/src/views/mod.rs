@@ -1,0 +1,91 @@
+//! What the `crashtrace` program draws and counts beyond a report. This is no part of the crate's
+//! interface, and changes with the program.
+
+mod address_space;
+mod outline;
+mod wait_graph;
+
+use crashtrace_dump::Dump;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use address_space::{AddressSpace, Region};
+pub use outline::OutlineRow;
+pub use wait_graph::{Edge, Node, NodeKind, WaitGraph};
+
+use crate::case::Case;
+use crate::describe::signature::{StructuralHashes, signature, site};
+use crate::describe::suspects::{order, suspects};
+use crate::{Certainty, Options, Report, VerdictKind, diagnosis, verdict};
+
+/// With more suspects than this, a dump says too little to be tied to another.
+const MAX_CANDIDATES: usize = 4096;
+
+pub struct Overview {
+    pub report: Report,
+    /// The marker tree with nothing folded, in the order in which it is read.
+    pub outline: Vec<OutlineRow>,
+    pub address_space: Option<AddressSpace>,
+    pub wait_graph: WaitGraph,
+}
+
+pub fn overview(dump: &Dump, options: &Options) -> Overview {
+    let case = Case::new(dump, options);
+    let diagnosis = diagnosis::diagnose(&case);
+    let finding = verdict::judge(&case, diagnosis.as_ref());
+    Overview {
+        report: crate::report_on(dump, &case),
+        outline: outline::outline(&case, &order(&case, &finding)),
+        address_space: diagnosis.map(|it| address_space::around(&case, &it)),
+        wait_graph: wait_graph::wait_graph(&case),
+    }
+}
+
+/// What groups a dump with others. Making it renders no source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Brief {
+    pub signature: String,
+    pub kind: VerdictKind,
+    pub certainty: Certainty,
+    /// The evidence singles out one command; this is a hash of its place in the frame.
+    pub culprit: Option<u64>,
+    /// The same hash of each command that can be the culprit, sorted.
+    pub candidates: Vec<u64>,
+    /// The device gave no fault address, so a bad access would not have been seen as one.
+    pub lacks_address: bool,
+}
+
+pub fn brief(dump: &Dump, options: &Options) -> Brief {
+    let case = Case::new(dump, options);
+    let diagnosis = diagnosis::diagnose(&case);
+    let finding = verdict::judge(&case, diagnosis.as_ref());
+    let order = order(&case, &finding);
+    let report = Report {
+        suspects: suspects(&case, &finding, &order[..order.len().min(MAX_CANDIDATES)]),
+        ..Report::default()
+    };
+    let hashes = StructuralHashes::of(&case);
+    let hash = |suspect| xxh3_64(site(&hashes, suspect).join("\0").as_bytes());
+    let tells_of_commands = !finding.is_command_incidental && order.len() <= MAX_CANDIDATES;
+    let first = report
+        .suspects
+        .first()
+        .filter(|_| !finding.is_command_incidental);
+    let culprit = first
+        .filter(|it| it.certainty != Certainty::Possible)
+        .map(hash);
+    let mut candidates: Vec<_> = match culprit {
+        None if tells_of_commands => report.suspects.iter().map(hash).collect(),
+        _ => culprit.into_iter().collect(),
+    };
+    candidates.sort_unstable();
+    candidates.dedup();
+    Brief {
+        signature: signature(&case, &finding, &report),
+        kind: finding.verdict.kind,
+        certainty: finding.verdict.certainty,
+        culprit,
+        candidates,
+        lacks_address: diagnosis.is_none(),
+    }
+}
