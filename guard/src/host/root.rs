@@ -1,0 +1,142 @@
+//! The block that guarded shaders write their findings to. It starts as [`WORDS`] zeros.
+//!
+//! Nothing in it is ever reset: a check records once, and a record is used once.
+
+/// The size of the block.
+pub const WORDS: usize = CLAIMS + CLAIM_WORDS;
+
+/// The one word that the host writes: how many words after the root's start the current
+/// [`address_table`](crate::address_table) lies, a multiple of 4 below 2^29. With 0, device
+/// addresses are not checked. A table must stay as it is while work that may have seen it runs.
+pub const ADDRESS_TABLE: usize = 0;
+
+/// Always 0, so it reads as the slot table of a set with no bindings.
+pub(crate) const EMPTY_SLOT_TABLE: usize = 4;
+/// Away from the words that every invocation reads.
+pub(crate) const COUNT: usize = 32;
+pub(crate) const RECORDS: usize = 64;
+pub(crate) const RECORD_WORDS: usize = 32;
+pub(crate) const CAPACITY: u32 = 1024;
+/// A bit for each check that has recorded, found by hashing, so that modules need no room of their
+/// own. Even with every record used, a check loses its bit to another once in a thousand times.
+pub(crate) const CLAIMS: usize = RECORDS + CAPACITY as usize * RECORD_WORDS;
+pub(crate) const CLAIM_WORDS: usize = 1 << 15;
+
+/// A record's first word is this plus the sum of the others. That tells a whole record from one
+/// still being written, without a barrier in the shader.
+pub(crate) const SEAL: u32 = 0x6775_6172;
+
+/// Where a record holds what.
+pub(crate) mod field {
+    pub const TAG: usize = 1;
+    pub const CHECK: usize = 2;
+    pub const PROBLEM: usize = 3;
+    pub const COMMAND: usize = 4;
+    pub const INVOCATION: usize = 5;
+    /// Four words: address and base, or index (two words), bound and element.
+    pub const DETAILS: usize = 8;
+    pub const CALL_PATH: usize = 12;
+    /// A buffer's id, or an index into the module's bindings.
+    pub const SUBJECT: usize = 13;
+    pub const VALUES: usize = 16;
+}
+
+/// What a check found; 0 is nothing.
+pub(crate) mod problem {
+    pub const POINTER_OUT_OF_BOUNDS: u32 = 1;
+    pub const POINTER_TO_FREED: u32 = 2;
+    pub const WILD_POINTER: u32 = 3;
+    pub const BUFFER_INDEX: u32 = 4;
+    /// Index and bound are in bytes.
+    pub const BUFFER_RANGE: u32 = 5;
+    pub const ARRAY_INDEX: u32 = 6;
+    pub const DESCRIPTOR_INDEX: u32 = 7;
+    pub const NEVER_WRITTEN: u32 = 8;
+    pub const DESTROYED: u32 = 9;
+    pub const LOOP_LIMIT: u32 = 10;
+    /// Added to one of the above if the access was let through.
+    pub const AMBIGUOUS: u32 = 16;
+}
+
+/// The first of a check's two bits among the claims. The second is for an ambiguous finding.
+pub(crate) fn claim_bit(tag: u32, check: u32) -> u32 {
+    let bits = CLAIM_WORDS as u32 * 32;
+    let first = tag.wrapping_mul(0x9e37_79b9) >> (u32::BITS - bits.ilog2());
+    first.wrapping_add(check).wrapping_mul(2) % bits
+}
+
+/// One finding as the GPU wrote it. [`Checks::describe`](crate::Checks::describe) reads it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record(pub(crate) [u32; RECORD_WORDS]);
+
+impl Record {
+    /// The [`Options::tag`](crate::Options::tag) of the module that wrote it.
+    pub fn tag(&self) -> u32 {
+        self.0[field::TAG]
+    }
+}
+
+/// Hands out each record of one root once. `word` reads the root's word of that index; shaders
+/// may be running meanwhile, and the words may be garbage.
+#[derive(Clone, Debug, Default)]
+pub struct Reader {
+    begun: u32,
+    unfinished: Vec<u32>,
+}
+
+impl Reader {
+    /// The records that have become whole since the last call. With none begun it reads one word.
+    pub fn take_new(&mut self, word: impl Fn(usize) -> u32) -> Vec<Record> {
+        let begun = word(COUNT).min(CAPACITY).max(self.begun);
+        self.unfinished.extend(self.begun..begun);
+        self.begun = begun;
+        let mut records = Vec::new();
+        self.unfinished.retain(|&index| {
+            let start = RECORDS + index as usize * RECORD_WORDS;
+            let words: [u32; RECORD_WORDS] = std::array::from_fn(|at| word(start + at));
+            let sum = words[1..]
+                .iter()
+                .fold(SEAL, |sum, it| sum.wrapping_add(*it));
+            records.extend((sum == words[0]).then_some(Record(words)));
+            sum != words[0]
+        });
+        records
+    }
+
+    /// How many findings there was no room for, in all.
+    pub fn dropped(&self, word: impl Fn(usize) -> u32) -> u32 {
+        word(COUNT).saturating_sub(CAPACITY)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(root: &mut [u32], index: usize, tag: u32) {
+        let record = &mut root[RECORDS + index * RECORD_WORDS..];
+        (record[0], record[field::TAG]) = (SEAL + tag, tag);
+    }
+
+    #[test]
+    fn a_record_is_handed_out_once_and_only_when_whole() {
+        let (mut root, mut reader) = (vec![0; WORDS], Reader::default());
+        let mut tags = |root: &[u32]| -> Vec<u32> {
+            let records = reader.take_new(|at| root[at]);
+            records.iter().map(Record::tag).collect()
+        };
+        root[COUNT] = 2;
+        write(&mut root, 1, 7);
+        assert_eq!(tags(&root), [7]);
+        write(&mut root, 0, 9);
+        assert_eq!(tags(&root), [9]);
+        assert_eq!(tags(&root), []);
+    }
+
+    #[test]
+    fn garbage_gives_no_record() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let root: Vec<u32> = (0..WORDS).map(|_| random.u32(..)).collect();
+        assert_eq!(Reader::default().take_new(|at| root[at]), []);
+    }
+}

@@ -1,0 +1,62 @@
+//! What the rewriter is told, and why it may decline.
+
+use crashtrace_dump::ShaderStage;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    pub entry_point: String,
+    pub stage: ShaderStage,
+    /// The device address of the [`root`](crate::root) block, a multiple of 16.
+    pub root: u64,
+    /// Comes back in each record. Modules with the same tag share their "first finding only"
+    /// marks, so each distinct result of `instrument` needs its own.
+    pub tag: u32,
+    /// The set whose binding 0 is a uniform buffer with the [`context`](crate::context). With
+    /// `None` no descriptor is declared, and the command is always 0.
+    pub context_set: Option<u32>,
+    /// A loop is left when it is about to repeat more often than this.
+    pub loop_limit: u32,
+    /// Robustness defines what an access past the bound range does, so it is not checked.
+    pub robust_uniform_buffers: bool,
+    pub robust_storage_buffers: bool,
+    /// The `nullDescriptor` feature: a buffer of no length may be a null descriptor.
+    pub null_descriptors: bool,
+    /// Adds no loop, at the price of more code: for older lavapipe, which ends all loops of an
+    /// invocation after 65,535 iterations in total.
+    pub avoid_loops: bool,
+}
+
+impl Options {
+    pub fn new(entry_point: &str, stage: ShaderStage, root: u64, tag: u32) -> Self {
+        Self {
+            entry_point: entry_point.to_owned(),
+            stage,
+            root,
+            tag,
+            context_set: None,
+            loop_limit: u32::MAX,
+            robust_uniform_buffers: false,
+            robust_storage_buffers: false,
+            null_descriptors: false,
+            avoid_loops: false,
+        }
+    }
+}
+
+/// Why a module is to run as it is.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No failure: a guard could find nothing in it.
+    #[error("it has no access or loop to check")]
+    NothingToCheck,
+    #[error("it has no entry point {0:?} for that stage")]
+    NoEntryPoint(String),
+    #[error("it uses descriptor set {0}, which was taken to be free")]
+    SetInUse(u32),
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("it is not valid SPIR-V: {0}")]
+    Invalid(&'static str),
+}
