@@ -39,7 +39,7 @@ impl Catalog {
                 );
                 Default::default()
             });
-        all.sort_unstable_by_key(|object| object.id);
+        all.sort_by_key(|object| object.id);
         all.dedup_by_key(|object| object.id);
         let listener = device
             .instance
@@ -68,10 +68,12 @@ impl Catalog {
 
     /// The object that had this handle at that epoch.
     pub fn find(&self, key: Key, epoch: u64) -> Option<Arc<Object>> {
+        self.holder(key, epoch).cloned()
+    }
+
+    fn holder(&self, key: Key, epoch: u64) -> Option<&Arc<Object>> {
         let candidates = self.by_key.get(&key)?;
-        candidates[..candidates.partition_point(|object| object.id <= epoch)]
-            .last()
-            .cloned()
+        candidates[..candidates.partition_point(|object| object.id <= epoch)].last()
     }
 
     pub fn refer(&mut self, key: Key, epoch: u64) -> Option<ObjectId> {
@@ -272,27 +274,29 @@ impl Catalog {
     }
 
     fn descriptor_set(&mut self, set: &Set) -> Detail {
-        let mut contents: Vec<_> = set.contents.iter().collect();
-        if contents.len() > MAX_DESCRIPTORS_PER_SET {
-            let is_alive = |object: Arc<Object>| {
-                object
-                    .state
-                    .try_lock_for(LOCK_LIMIT)
-                    .is_some_and(|state| state.death.is_none())
+        let total = set.written().count();
+        // Of a long set, those that may explain a crash: sure to be used, then destroyed.
+        let mut ranks: [Vec<_>; 4] = Default::default();
+        let is_alive = |object: &Arc<Object>| {
+            (object.state.try_lock_for(LOCK_LIMIT)).is_some_and(|state| state.death.is_none())
+        };
+        for (place, content) in set.written() {
+            let rank = if total > MAX_DESCRIPTORS_PER_SET {
+                let is_alive = self
+                    .holder(content.resource(), content.epoch)
+                    .is_none_or(is_alive);
+                2 * usize::from(set.layout.may_be_unused(place.binding)) + usize::from(is_alive)
+            } else {
+                0
             };
-            contents.sort_by_cached_key(|(place, content)| {
-                (
-                    set.layout.may_be_unused(place.binding),
-                    self.find(content.resource(), content.epoch)
-                        .is_none_or(is_alive),
-                )
-            });
-            contents.truncate(MAX_DESCRIPTORS_PER_SET);
+            if ranks[rank].len() < MAX_DESCRIPTORS_PER_SET {
+                ranks[rank].push((place, content));
+            }
         }
+        let kept = ranks.iter().flatten().take(MAX_DESCRIPTORS_PER_SET);
         Detail::DescriptorSet {
-            omitted: (set.contents.len() - contents.len()) as u64,
-            descriptors: contents
-                .into_iter()
+            omitted: total.saturating_sub(MAX_DESCRIPTORS_PER_SET) as u64,
+            descriptors: kept
                 .map(|(place, content)| self.descriptor(&set.layout, *place, content))
                 .collect(),
         }

@@ -19,15 +19,14 @@ use crate::instance::Instance;
 use crate::markers::memory::MarkerMemory;
 use crate::objects::Objects;
 use crate::queues::{Queues, blocked::BlockedThreads, monitor::Monitor};
-use crate::registry::{LastUsed, Registry, dispatch_key};
+use crate::registry::{Registry, dispatch_key};
 use crate::sdk::Callbacks;
 pub use create::{create_device, destroy_device};
 use functions::Functions;
 pub use hardware::Hardware;
 pub use request::{Capabilities, FaultExtension};
 
-thread_local!(static LAST_USED: LastUsed<Device> = const { LastUsed::new() });
-static DEVICES: Registry<Device> = Registry::new(&LAST_USED);
+static DEVICES: Registry<Device> = Registry::new();
 
 /// Commands of the extensions that the layer may enable for itself.
 const PRIVATE_COMMANDS: [(&str, &[&str]); 4] = [

@@ -15,12 +15,11 @@ use crate::ffi::{self, Allocator};
 use crate::generated::loader::{
     PFN_GetPhysicalDeviceProcAddr, VK_LAYER_LINK_INFO, VkLayerFunction, VkLayerInstanceCreateInfo,
 };
-use crate::registry::{LastUsed, Registry, dispatch_key};
+use crate::registry::{Registry, dispatch_key};
 use crate::{chain, health, log, os};
 use bindings::Listener;
 
-thread_local!(static LAST_USED: LastUsed<Instance> = const { LastUsed::new() });
-static INSTANCES: Registry<Instance> = Registry::new(&LAST_USED);
+static INSTANCES: Registry<Instance> = Registry::new();
 
 pub struct Instance {
     pub handle: vk::Instance,

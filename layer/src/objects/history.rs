@@ -35,11 +35,10 @@ impl Death {
     }
 }
 
-/// Separate lists, so that thousands of descriptor sets a frame push out no freed buffer.
+/// Separate lists, so that thousands of views a frame push out no freed buffer.
 #[derive(Default)]
 pub struct History {
     resources: VecDeque<Arc<Object>>,
-    sets: VecDeque<Arc<Object>>,
     others: VecDeque<Arc<Object>>,
     pub forgotten_frees: u64,
 }
@@ -48,30 +47,21 @@ impl History {
     pub fn push(&mut self, object: Arc<Object>, queues: &Queues) {
         match object.key.object_type {
             object_type if super::has_memory(object_type) => {
-                self.forgotten_frees +=
-                    push_bounded(&mut self.resources, object, MAX_LENGTH, queues);
-            }
-            ObjectType::DESCRIPTOR_SET => {
-                _ = push_bounded(&mut self.sets, object, USUAL_LENGTH, queues)
+                self.forgotten_frees += push_bounded(&mut self.resources, object, queues);
             }
             // No command refers to these.
             ObjectType::SHADER_MODULE | ObjectType::COMMAND_POOL | ObjectType::DESCRIPTOR_POOL => {}
-            _ => _ = push_bounded(&mut self.others, object, MAX_LENGTH, queues),
+            _ => _ = push_bounded(&mut self.others, object, queues),
         }
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
-        self.resources.iter().chain(&self.sets).chain(&self.others)
+        self.resources.iter().chain(&self.others)
     }
 }
 
 /// Gives the number of objects that dropped out.
-fn push_bounded(
-    list: &mut VecDeque<Arc<Object>>,
-    object: Arc<Object>,
-    max_length: usize,
-    queues: &Queues,
-) -> u64 {
+fn push_bounded(list: &mut VecDeque<Arc<Object>>, object: Arc<Object>, queues: &Queues) -> u64 {
     let may_be_in_use = |object: &Arc<Object>| {
         let state = object.state.lock();
         state
@@ -82,7 +72,7 @@ fn push_bounded(
     };
     list.push_back(object);
     let mut dropped = 0;
-    while list.len() > max_length
+    while list.len() > MAX_LENGTH
         || (list.len() > USUAL_LENGTH && !list.front().is_some_and(may_be_in_use))
     {
         list.pop_front();

@@ -100,7 +100,8 @@ pub enum Kind {
     SetLayout(Arc<descriptors::SetLayout>),
     PipelineLayout(Vec<Option<Arc<descriptors::SetLayout>>>),
     DescriptorPool(FxHashSet<u64>),
-    DescriptorSet(descriptors::Set),
+    /// Only in what `Objects::all` gives: the sets have a table of their own.
+    DescriptorSet(Arc<descriptors::Set>),
     Template(Arc<descriptors::Template>),
     CommandPool(crate::record::buffer::Pool),
     Semaphore(sync::Semaphore),
@@ -115,26 +116,15 @@ pub enum Kind {
 pub struct Objects {
     live: DashMap<Key, Arc<Object>, FxBuildHasher>,
     history: Mutex<History>,
+    pub descriptors: descriptors::Descriptors,
 }
 
 impl Objects {
     pub fn insert(&self, key: impl Into<Key>, kind: Kind) {
         let key = key.into();
         if key.handle != 0 {
-            let state = Mutex::new(State {
-                name: None,
-                death: None,
-                kind,
-            });
-            self.live.insert(
-                key,
-                Arc::new(Object {
-                    id: next_epoch(),
-                    key,
-                    state,
-                    query_turn: Mutex::new(()),
-                }),
-            );
+            self.live
+                .insert(key, Object::new(next_epoch(), key, None, None, kind));
         }
     }
 
@@ -165,6 +155,7 @@ impl Objects {
     /// Every object, alive or remembered, and how many frees have been forgotten.
     pub fn all(&self) -> (Vec<Arc<Object>>, u64) {
         let mut all: Vec<_> = self.live.iter().map(|object| Arc::clone(&object)).collect();
+        all.extend(self.descriptors.objects());
         let history = self.history.lock();
         all.extend(history.objects().cloned());
         (all, history.forgotten_frees)
@@ -172,6 +163,21 @@ impl Objects {
 }
 
 impl Object {
+    fn new(
+        id: u64,
+        key: Key,
+        name: Option<String>,
+        death: Option<Arc<Death>>,
+        kind: Kind,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            id,
+            key,
+            state: Mutex::new(State { name, death, kind }),
+            query_turn: Mutex::new(()),
+        })
+    }
+
     /// Runs a call of the application's that must not overlap a query of the layer's. A query that
     /// is stuck in the driver does not hold the application up.
     pub fn exclusively<T>(&self, call: impl FnOnce() -> T) -> T {

@@ -17,6 +17,13 @@ fn rename(device: &Device, key: Key, name: Option<String>) {
     device.track(|objects| {
         match key.object_type {
             ObjectType::COMMAND_BUFFER => *record::buffer::share(key.handle)?.name.lock() = name,
+            ObjectType::DESCRIPTOR_SET => {
+                *objects
+                    .descriptors
+                    .share_set(Handle::from_raw(key.handle))?
+                    .name
+                    .lock() = name
+            }
             ObjectType::QUEUE => {
                 device
                     .queues

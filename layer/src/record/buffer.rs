@@ -16,10 +16,9 @@ use crate::health::{self, Feature};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::markers::{Marking, Policy, Writer};
 use crate::objects::{self, Kind};
-use crate::registry::{LastUsed, Registry};
+use crate::registry::Registry;
 
-thread_local!(static LAST_USED: LastUsed<CommandBuffer> = const { LastUsed::new() });
-static BUFFERS: Registry<CommandBuffer> = Registry::new(&LAST_USED);
+static BUFFERS: Registry<CommandBuffer> = Registry::new();
 
 hook_table! {
     create_pool: c"vkCreateCommandPool",

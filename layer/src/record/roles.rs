@@ -174,7 +174,7 @@ unsafe fn push(log: &mut Recording, writes: &[vk::WriteDescriptorSet]) -> Range<
         &mut log.descriptors,
         writes
             .iter()
-            .flat_map(|write| unsafe { descriptors::of_write(write) }),
+            .flat_map(|write| unsafe { descriptors::Update::of_write(write) }.written()),
     )
 }
 
@@ -183,9 +183,15 @@ unsafe fn push_template(
     template: vk::DescriptorUpdateTemplate,
     data: *const u8,
 ) -> Range<u32> {
-    let Some(template) = descriptors::template(&writer.device.objects, template) else {
-        return 0..0;
-    };
-    // SAFETY: valid usage: the data is laid out as the template says.
-    extend(&mut writer.log.descriptors, unsafe { template.read(data) })
+    // SAFETY: valid usage: the template is alive, and the data is laid out as it says.
+    unsafe {
+        let template = writer.device.objects.descriptors.template(template);
+        let updates = template
+            .into_iter()
+            .flat_map(|template| template.updates(data));
+        extend(
+            &mut writer.log.descriptors,
+            updates.flat_map(descriptors::Update::written),
+        )
+    }
 }

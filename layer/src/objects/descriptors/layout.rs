@@ -1,7 +1,8 @@
 //! Descriptor set layouts.
 
-use ash::vk;
+use ash::vk::{self, DescriptorBindingFlags as Flags, DescriptorType as Type};
 
+use super::writes::may_have_span;
 use crate::{chain, ffi};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,16 +11,34 @@ pub struct Place {
     pub element: u32,
 }
 
-struct Binding {
-    number: u32,
-    count: u32,
-    partially_bound: bool,
+pub struct Binding {
+    pub number: u32,
+    /// The upper bound, if the count is variable; in bytes, for an inline uniform block.
+    pub count: u32,
+    pub descriptor_type: Type,
+    pub flags: Flags,
+    /// A binding of the type `SAMPLER` is then complete without any write.
+    #[allow(dead_code, reason = "for the guards")]
+    pub has_immutable_samplers: bool,
+    /// Where it starts among a set's slots.
+    pub(super) first_slot: usize,
 }
 
 #[derive(Default)]
 pub struct SetLayout {
-    /// Sorted by number.
+    /// Sorted by number. Their slots follow each other, so an update rolls over by itself.
     bindings: Vec<Binding>,
+    pub(super) has_spans: bool,
+}
+
+impl Binding {
+    /// The bytes of an inline uniform block are not kept.
+    pub(super) fn slots(&self) -> u32 {
+        match self.descriptor_type {
+            Type::INLINE_UNIFORM_BLOCK => 0,
+            _ => self.count,
+        }
+    }
 }
 
 impl SetLayout {
@@ -39,13 +58,41 @@ impl SetLayout {
         let binding = |(index, given): (usize, &vk::DescriptorSetLayoutBinding)| Binding {
             number: given.binding,
             count: given.descriptor_count,
-            partially_bound: flags
-                .get(index)
-                .is_some_and(|flags| flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND)),
+            descriptor_type: given.descriptor_type,
+            flags: flags.get(index).copied().unwrap_or_default(),
+            has_immutable_samplers: !given.p_immutable_samplers.is_null()
+                && matches!(
+                    given.descriptor_type,
+                    Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER
+                ),
+            first_slot: 0,
         };
         let mut bindings: Vec<_> = given.iter().enumerate().map(binding).collect();
         bindings.sort_unstable_by_key(|binding| binding.number);
-        Self { bindings }
+        let mut slots = 0;
+        for binding in &mut bindings {
+            binding.first_slot = slots;
+            slots += binding.slots() as usize;
+        }
+        Self {
+            has_spans: bindings
+                .iter()
+                .any(|each| may_have_span(each.descriptor_type)),
+            bindings,
+        }
+    }
+
+    /// Sorted by number.
+    pub fn bindings(&self) -> &[Binding] {
+        &self.bindings
+    }
+
+    #[inline]
+    pub fn binding(&self, number: u32) -> Option<&Binding> {
+        let has_number = |binding: &&Binding| binding.number == number;
+        // Most layouts number their bindings from 0 with no gap.
+        (self.bindings.get(number as usize).filter(has_number))
+            .or_else(|| self.from(number).first().filter(has_number))
     }
 
     /// An update that runs past the end of a binding goes on in the next one.
@@ -65,9 +112,9 @@ impl SetLayout {
 
     /// Whether a shader that uses this binding may still leave a descriptor in it untouched.
     pub fn may_be_unused(&self, number: u32) -> bool {
-        self.from(number)
-            .first()
-            .is_none_or(|binding| binding.count != 1 || binding.partially_bound)
+        self.from(number).first().is_none_or(|binding| {
+            binding.count != 1 || binding.flags.contains(Flags::PARTIALLY_BOUND)
+        })
     }
 
     fn from(&self, number: u32) -> &[Binding] {

@@ -1,20 +1,25 @@
 //! Descriptor sets, and what has been written to them.
 
 mod layout;
+mod set;
+mod slots;
+mod table;
 mod writes;
 
-use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use ash::vk::{self, Handle, ObjectType};
+use ash::vk::{self, Handle};
 
-use super::{Key, Kind, Objects, create_hook, destroy_hook};
+use super::{Kind, Objects, create_hook, destroy_hook};
 use crate::device::{self, Device};
 use crate::ffi::{self, Allocator};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
+use crate::{chain, health};
 pub use layout::{Place, SetLayout};
-pub use writes::{Content, Template, Written, of_write};
+pub use set::Set;
+pub use table::Descriptors;
+pub use writes::{Content, Template, Update, Written};
 
 hook_table! {
     create_set_layout: c"vkCreateDescriptorSetLayout",
@@ -32,40 +37,10 @@ hook_table! {
     update_with_template: c"vkUpdateDescriptorSetWithTemplate" c"vkUpdateDescriptorSetWithTemplateKHR",
 }
 
-pub struct Set {
-    pub layout: Arc<SetLayout>,
-    /// Sparse, as a bindless set may have a million slots and few written.
-    pub contents: BTreeMap<Place, Content>,
-}
-
-pub fn template(objects: &Objects, handle: vk::DescriptorUpdateTemplate) -> Option<Arc<Template>> {
-    objects.update(handle, |kind| {
-        if let Kind::Template(template) = kind {
-            Some(Arc::clone(template))
-        } else {
-            None
-        }
-    })
-}
-
 fn set_layout_of(objects: &Objects, handle: vk::DescriptorSetLayout) -> Option<Arc<SetLayout>> {
     objects.update(handle, |kind| {
         if let Kind::SetLayout(layout) = kind {
             Some(Arc::clone(layout))
-        } else {
-            None
-        }
-    })
-}
-
-fn with_set<T>(
-    objects: &Objects,
-    handle: vk::DescriptorSet,
-    work: impl FnOnce(&mut Set) -> T,
-) -> Option<T> {
-    objects.update(handle, |kind| {
-        if let Kind::DescriptorSet(set) = kind {
-            Some(work(set))
         } else {
             None
         }
@@ -86,48 +61,14 @@ fn with_pool<T>(
     })
 }
 
-fn write(objects: &Objects, handle: vk::DescriptorSet, written: impl Iterator<Item = Written>) {
-    with_set(objects, handle, |set| {
-        for Written { place, content } in written {
-            set.contents.insert(set.layout.normalise(place), content);
-        }
-    });
-}
-
-fn copy(objects: &Objects, copy: &vk::CopyDescriptorSet) {
-    let places = |binding, first: u32| {
-        (0..copy.descriptor_count).map(move |index| Place {
-            binding,
-            element: first.saturating_add(index),
-        })
-    };
-    let contents: Option<Vec<_>> = with_set(objects, copy.src_set, |set| {
-        let sources = places(copy.src_binding, copy.src_array_element);
-        sources
-            .map(|place| set.contents.get(&set.layout.normalise(place)).copied())
-            .collect()
-    });
-    with_set(objects, copy.dst_set, |set| {
-        for (place, content) in
-            places(copy.dst_binding, copy.dst_array_element).zip(contents.into_iter().flatten())
-        {
-            match content {
-                Some(content) => set.contents.insert(set.layout.normalise(place), content),
-                None => set.contents.remove(&set.layout.normalise(place)),
-            };
-        }
-    });
-}
-
+/// Like every destruction, it is noted even after tracking has failed.
 fn empty_pool(device: &Device, pool: vk::DescriptorPool) {
-    device.track(|objects| {
+    health::contain(|| {
+        let objects = &device.objects;
         let sets: Option<Vec<u64>> = with_pool(objects, pool, |sets| sets.drain().collect());
-        objects.bury(
-            device,
-            sets.into_iter()
-                .flatten()
-                .map(|set| Key::new(ObjectType::DESCRIPTOR_SET, set)),
-        );
+        objects
+            .descriptors
+            .free_sets(device, sets.into_iter().flatten());
     });
 }
 
@@ -151,11 +92,6 @@ fn pool(_: &Device, _: &vk::DescriptorPoolCreateInfo) -> Kind {
     Kind::DescriptorPool(Default::default())
 }
 
-unsafe fn new_template(_: &Device, info: &vk::DescriptorUpdateTemplateCreateInfo) -> Kind {
-    // SAFETY: valid usage.
-    Kind::Template(Arc::new(unsafe { Template::new(info) }))
-}
-
 create_hook!(
     create_set_layout,
     v1_0().create_descriptor_set_layout,
@@ -177,13 +113,6 @@ create_hook!(
     vk::DescriptorPool,
     pool
 );
-create_hook!(
-    create_template,
-    v1_1().create_descriptor_update_template,
-    vk::DescriptorUpdateTemplateCreateInfo,
-    vk::DescriptorUpdateTemplate,
-    new_template
-);
 destroy_hook!(
     destroy_set_layout,
     v1_0().destroy_descriptor_set_layout,
@@ -194,11 +123,48 @@ destroy_hook!(
     v1_0().destroy_pipeline_layout,
     vk::PipelineLayout
 );
-destroy_hook!(
-    destroy_template,
-    v1_1().destroy_descriptor_update_template,
-    vk::DescriptorUpdateTemplate
-);
+
+unsafe extern "system" fn create_template(
+    handle: vk::Device,
+    info: *const vk::DescriptorUpdateTemplateCreateInfo,
+    allocator: Allocator,
+    out: *mut vk::DescriptorUpdateTemplate,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return UNKNOWN_DEVICE;
+        };
+        let result =
+            (device.next.v1_1().create_descriptor_update_template)(handle, info, allocator, out);
+        super::created(device, result, out, || {
+            let template = Arc::new(Template::new(&*info));
+            (device.objects.descriptors).add_template((*out).as_raw(), Arc::clone(&template));
+            Kind::Template(template)
+        })
+    }
+}
+
+unsafe extern "system" fn destroy_template(
+    handle: vk::Device,
+    template: vk::DescriptorUpdateTemplate,
+    allocator: Allocator,
+) {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return;
+        };
+        health::contain(|| {
+            device
+                .objects
+                .descriptors
+                .remove_template(template.as_raw())
+        });
+        super::destroyed(device, template);
+        (device.next.v1_1().destroy_descriptor_update_template)(handle, template, allocator);
+    }
+}
 
 unsafe extern "system" fn reset_pool(
     handle: vk::Device,
@@ -237,7 +203,7 @@ unsafe extern "system" fn allocate_sets(
     out: *mut vk::DescriptorSet,
 ) -> vk::Result {
     // SAFETY: valid usage; on success the driver has filled `out`.
-    let (device, pool, sets, layouts) = unsafe {
+    let (device, pool, sets, layouts, variable_counts) = unsafe {
         let Some(device) = device::of(handle) else {
             return UNKNOWN_DEVICE;
         };
@@ -251,18 +217,18 @@ unsafe extern "system" fn allocate_sets(
             (*info).descriptor_pool,
             ffi::slice(out, count),
             ffi::slice((*info).p_set_layouts, count),
+            chain::find::<vk::DescriptorSetVariableDescriptorCountAllocateInfo>((*info).p_next)
+                .map_or(&[][..], |variable| {
+                    ffi::slice(variable.p_descriptor_counts, variable.descriptor_set_count)
+                }),
         )
     };
     device.track(|objects| {
-        for (set, layout) in sets.iter().zip(layouts) {
+        for (index, (set, layout)) in sets.iter().zip(layouts).enumerate() {
             let layout = set_layout_of(objects, *layout).unwrap_or_default();
-            objects.insert(
-                *set,
-                Kind::DescriptorSet(Set {
-                    layout,
-                    contents: BTreeMap::new(),
-                }),
-            );
+            let variable_count = variable_counts.get(index).copied().unwrap_or(0);
+            let set = Set::new(super::next_epoch(), set.as_raw(), layout, variable_count);
+            objects.descriptors.add_set(set);
         }
         with_pool(objects, pool, |all| {
             all.extend(sets.iter().map(|set| set.as_raw()))
@@ -282,12 +248,14 @@ unsafe extern "system" fn free_sets(
         let Some(device) = device::of(handle) else {
             return UNKNOWN_DEVICE;
         };
-        device.track(|objects| {
-            let sets = ffi::slice(sets, count);
+        health::contain(|| {
+            let (objects, sets) = (&device.objects, ffi::slice(sets, count));
             with_pool(objects, pool, |all| {
                 sets.iter().for_each(|set| _ = all.remove(&set.as_raw()))
             });
-            objects.bury(device, sets.iter().map(|set| Key::from(*set)));
+            objects
+                .descriptors
+                .free_sets(device, sets.iter().map(|set| set.as_raw()));
         });
         (device.next.v1_0().free_descriptor_sets)(handle, pool, count, sets)
     }
@@ -305,19 +273,22 @@ unsafe extern "system" fn update_sets(
         let Some(device) = device::of(handle) else {
             return;
         };
-        device.track(|objects| {
-            for run in ffi::slice(writes, write_count)
-                .chunk_by(|first, second| first.dst_set == second.dst_set)
-            {
-                write(
-                    objects,
-                    run[0].dst_set,
-                    run.iter().flat_map(|each| of_write(each)),
-                );
+        device.track(|Objects { descriptors, .. }| {
+            let same_set = |first: &vk::WriteDescriptorSet, second: &vk::WriteDescriptorSet| {
+                first.dst_set == second.dst_set
+            };
+            for run in ffi::slice(writes, write_count).chunk_by(same_set) {
+                if let Some(set) = descriptors.set(run[0].dst_set) {
+                    run.iter()
+                        .for_each(|write| set.write(Update::of_write(write)));
+                }
             }
-            ffi::slice(copies, copy_count)
-                .iter()
-                .for_each(|each| copy(objects, each));
+            for copy in ffi::slice(copies, copy_count) {
+                let sets = descriptors
+                    .set(copy.src_set)
+                    .zip(descriptors.set(copy.dst_set));
+                sets.and_then(|(source, target)| target.copy_from(source, copy));
+            }
         });
         (device.next.v1_0().update_descriptor_sets)(
             handle,
@@ -340,9 +311,15 @@ unsafe extern "system" fn update_with_template(
         let Some(device) = device::of(handle) else {
             return;
         };
-        device.track(|objects| {
-            template(objects, template_handle)
-                .map(|template| write(objects, set, template.read(data.cast())))
+        device.track(|Objects { descriptors, .. }| {
+            let (set, template) = (
+                descriptors.set(set)?,
+                descriptors.template(template_handle)?,
+            );
+            template
+                .updates(data.cast())
+                .for_each(|update| set.write(update));
+            Some(())
         });
         (device.next.v1_1().update_descriptor_set_with_template)(
             handle,

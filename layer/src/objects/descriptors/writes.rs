@@ -1,5 +1,6 @@
 //! Reading descriptors out of writes and templates.
 
+use std::marker::PhantomData;
 use std::ptr;
 
 use ash::vk::{self, DescriptorType as Type, Handle, ObjectType};
@@ -12,13 +13,24 @@ use crate::{chain, ffi};
 #[derive(Clone, Copy)]
 pub struct Content {
     pub descriptor_type: Type,
-    handle: u64,
+    pub(super) handle: u64,
     pub epoch: u64,
     pub offset: u64,
     pub range: u64,
 }
 
 impl Content {
+    /// A descriptor of a type that the layer does not follow, in a mutable binding.
+    pub(super) fn opaque(epoch: u64) -> Self {
+        Self {
+            descriptor_type: Type::MUTABLE_EXT,
+            handle: 0,
+            epoch,
+            offset: 0,
+            range: vk::WHOLE_SIZE,
+        }
+    }
+
     pub fn resource(&self) -> Key {
         Key::new(
             source(self.descriptor_type).unwrap_or_default(),
@@ -40,6 +52,7 @@ pub struct Template {
 }
 
 /// The type of the object that a descriptor names; `None` for those that the layer does not follow.
+#[inline]
 fn source(descriptor_type: Type) -> Option<ObjectType> {
     Some(match descriptor_type {
         Type::SAMPLER => ObjectType::SAMPLER,
@@ -57,40 +70,126 @@ fn source(descriptor_type: Type) -> Option<ObjectType> {
     })
 }
 
-/// # Safety
-/// `write` is valid, and outlives the iterator. Only the array that its type selects is read.
-pub unsafe fn of_write(write: &vk::WriteDescriptorSet) -> impl Iterator<Item = Written> + use<> {
-    let (data, stride): (*const u8, usize) = match source(write.descriptor_type) {
-        Some(ObjectType::SAMPLER | ObjectType::IMAGE_VIEW) => (
-            write.p_image_info.cast(),
-            size_of::<vk::DescriptorImageInfo>(),
-        ),
-        Some(ObjectType::BUFFER) => (
-            write.p_buffer_info.cast(),
-            size_of::<vk::DescriptorBufferInfo>(),
-        ),
-        Some(ObjectType::BUFFER_VIEW) => (write.p_texel_buffer_view.cast(), size_of::<u64>()),
-        _ => {
-            // SAFETY: the caller's promise.
-            let structures = unsafe {
-                chain::find::<vk::WriteDescriptorSetAccelerationStructureKHR>(write.p_next)
-            };
-            (
-                structures.map_or(ptr::null(), |write| write.p_acceleration_structures.cast()),
-                size_of::<u64>(),
-            )
+pub(super) fn may_have_span(descriptor_type: Type) -> bool {
+    descriptor_type == Type::MUTABLE_EXT || source(descriptor_type) == Some(ObjectType::BUFFER)
+}
+
+/// Four bits for the type of a `Content`; never 0.
+#[inline]
+pub(super) fn type_code(descriptor_type: Type) -> u64 {
+    match descriptor_type {
+        Type::ACCELERATION_STRUCTURE_KHR => 14,
+        Type::MUTABLE_EXT => 15,
+        core => core.as_raw() as u64 + 1,
+    }
+}
+
+pub(super) fn type_of_code(code: u64) -> Option<Type> {
+    match code {
+        0 => None,
+        14 => Some(Type::ACCELERATION_STRUCTURE_KHR),
+        15 => Some(Type::MUTABLE_EXT),
+        core => Some(Type::from_raw(core as i32 - 1)),
+    }
+}
+
+/// Descriptors of one type in the application's memory, for consecutive slots.
+#[derive(Clone, Copy)]
+pub struct Update<'a> {
+    pub(super) place: Place,
+    pub(super) count: u32,
+    descriptor_type: Type,
+    first: *const u8,
+    stride: usize,
+    memory: PhantomData<&'a u8>,
+}
+
+impl<'a> Update<'a> {
+    /// # Safety
+    /// `write` is valid. Only the array that its type selects is read.
+    #[inline]
+    pub unsafe fn of_write(write: &'a vk::WriteDescriptorSet) -> Self {
+        let (first, stride): (*const u8, usize) = match source(write.descriptor_type) {
+            Some(ObjectType::SAMPLER | ObjectType::IMAGE_VIEW) => (
+                write.p_image_info.cast(),
+                size_of::<vk::DescriptorImageInfo>(),
+            ),
+            Some(ObjectType::BUFFER) => (
+                write.p_buffer_info.cast(),
+                size_of::<vk::DescriptorBufferInfo>(),
+            ),
+            Some(ObjectType::BUFFER_VIEW) => (write.p_texel_buffer_view.cast(), size_of::<u64>()),
+            _ => {
+                // SAFETY: the caller's promise.
+                let structures = unsafe {
+                    chain::find::<vk::WriteDescriptorSetAccelerationStructureKHR>(write.p_next)
+                };
+                (
+                    structures.map_or(ptr::null(), |write| write.p_acceleration_structures.cast()),
+                    size_of::<u64>(),
+                )
+            }
+        };
+        Self {
+            place: Place {
+                binding: write.dst_binding,
+                element: write.dst_array_element,
+            },
+            count: write.descriptor_count,
+            descriptor_type: write.descriptor_type,
+            first,
+            stride,
+            memory: PhantomData,
         }
-    };
-    let entry = vk::DescriptorUpdateTemplateEntry {
-        dst_binding: write.dst_binding,
-        dst_array_element: write.dst_array_element,
-        descriptor_count: write.descriptor_count,
-        descriptor_type: write.descriptor_type,
-        offset: 0,
-        stride,
-    };
-    // SAFETY: the caller's promise.
-    unsafe { read_entry(entry, data) }
+    }
+
+    #[inline]
+    pub(super) fn is_followed(self) -> bool {
+        source(self.descriptor_type).is_some() && !self.first.is_null()
+    }
+
+    #[inline]
+    pub(super) fn contents(self) -> impl Iterator<Item = Content> + use<'a> {
+        let (source, epoch) = (source(self.descriptor_type), objects::epoch());
+        let count = if self.is_followed() { self.count } else { 0 };
+        (0..count as usize).map(move |index| {
+            let at = self.first.wrapping_add(index * self.stride);
+            // SAFETY: the promise made for this update: a descriptor of its type lies there.
+            let (handle, offset, range) = unsafe {
+                match source {
+                    Some(ObjectType::BUFFER) => {
+                        let info = at.cast::<vk::DescriptorBufferInfo>().read_unaligned();
+                        (info.buffer.as_raw(), info.offset, info.range)
+                    }
+                    Some(ObjectType::IMAGE_VIEW) => {
+                        let view =
+                            at.add(std::mem::offset_of!(vk::DescriptorImageInfo, image_view));
+                        (view.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE)
+                    }
+                    _ => (at.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE),
+                }
+            };
+            Content {
+                descriptor_type: self.descriptor_type,
+                handle,
+                epoch,
+                offset,
+                range,
+            }
+        })
+    }
+
+    pub fn written(self) -> impl Iterator<Item = Written> + use<'a> {
+        self.contents()
+            .zip(0..)
+            .map(move |(content, index)| Written {
+                place: Place {
+                    element: self.place.element.saturating_add(index),
+                    ..self.place
+                },
+                content,
+            })
+    }
 }
 
 impl Template {
@@ -112,50 +211,22 @@ impl Template {
 
     /// # Safety
     /// `data` is laid out as the template says, and outlives the iterator.
-    pub unsafe fn read(&self, data: *const u8) -> impl Iterator<Item = Written> {
-        // SAFETY: the caller's promise.
-        self.entries
-            .iter()
-            .flat_map(move |entry| unsafe { read_entry(*entry, data) })
-    }
-}
-
-unsafe fn read_entry(
-    entry: vk::DescriptorUpdateTemplateEntry,
-    data: *const u8,
-) -> impl Iterator<Item = Written> {
-    let source = source(entry.descriptor_type).filter(|_| !data.is_null());
-    let epoch = objects::epoch();
-    (0..entry.descriptor_count).map_while(move |index| {
-        let at = data
-            .wrapping_add(entry.offset)
-            .wrapping_add(index as usize * entry.stride);
-        // SAFETY: the caller's promise: a descriptor of the entry's type lies there.
-        let (handle, offset, range) = unsafe {
-            match source? {
-                ObjectType::BUFFER => {
-                    let info = at.cast::<vk::DescriptorBufferInfo>().read_unaligned();
-                    (info.buffer.as_raw(), info.offset, info.range)
-                }
-                ObjectType::IMAGE_VIEW => {
-                    let view = at.add(std::mem::offset_of!(vk::DescriptorImageInfo, image_view));
-                    (view.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE)
-                }
-                _ => (at.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE),
-            }
-        };
-        Some(Written {
+    #[inline]
+    pub unsafe fn updates(&self, data: *const u8) -> impl Iterator<Item = Update<'_>> {
+        self.entries.iter().map(move |entry| Update {
             place: Place {
                 binding: entry.dst_binding,
-                element: entry.dst_array_element.saturating_add(index),
+                element: entry.dst_array_element,
             },
-            content: Content {
-                descriptor_type: entry.descriptor_type,
-                handle,
-                epoch,
-                offset,
-                range,
+            count: entry.descriptor_count,
+            descriptor_type: entry.descriptor_type,
+            first: if data.is_null() {
+                data
+            } else {
+                data.wrapping_add(entry.offset)
             },
+            stride: entry.stride,
+            memory: PhantomData,
         })
-    })
+    }
 }

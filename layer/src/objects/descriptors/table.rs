@@ -1,0 +1,139 @@
+//! A device's descriptor sets and templates. Thousands of sets come and go in a frame, so they stay
+//! out of the table of objects until a crash.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use ash::vk::{self, Handle, ObjectType};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{Set, Template};
+use crate::device::Device;
+use crate::objects::{Death, Key, Kind, Object};
+use crate::registry::Registry;
+
+/// How many freed sets are remembered, and the most memory that all but the last may take.
+const MAX_FREED: usize = 4096;
+const MAX_FREED_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Descriptors {
+    sets: Registry<Set>,
+    freed: Mutex<Freed>,
+    templates: Registry<Template>,
+    /// A driver may give equal templates one handle, which then lives until the last is destroyed.
+    template_copies: Mutex<FxHashMap<u64, u32>>,
+}
+
+#[derive(Default)]
+struct Freed {
+    sets: VecDeque<FreedSet>,
+    bytes: usize,
+}
+
+struct FreedSet {
+    set: Arc<Set>,
+    death: Option<Arc<Death>>,
+    bytes: usize,
+}
+
+impl Freed {
+    fn push(&mut self, set: Arc<Set>, death: Option<Arc<Death>>) {
+        let bytes = set.bytes();
+        while (self.sets.len() >= MAX_FREED || self.bytes > MAX_FREED_BYTES)
+            && let Some(oldest) = self.sets.pop_front()
+        {
+            self.bytes -= oldest.bytes;
+        }
+        self.bytes += bytes;
+        self.sets.push_back(FreedSet { set, death, bytes });
+    }
+}
+
+impl Descriptors {
+    /// Takes no lock.
+    ///
+    /// # Safety
+    /// The set is not freed during `'a`.
+    #[inline]
+    pub unsafe fn set<'a>(&self, handle: vk::DescriptorSet) -> Option<&'a Set> {
+        // SAFETY: the caller's promise.
+        unsafe { self.sets.get(handle.as_raw()) }
+    }
+
+    pub fn share_set(&self, handle: vk::DescriptorSet) -> Option<Arc<Set>> {
+        self.sets.share(handle.as_raw())
+    }
+
+    pub(super) fn add_set(&self, set: Set) {
+        if let Some(replaced) = self.sets.insert(set.handle, Arc::new(set)) {
+            self.freed.lock().push(replaced, None);
+        }
+    }
+
+    /// It comes before the driver's call, after which another thread may be given the same handle.
+    pub(super) fn free_sets(&self, device: &Device, handles: impl Iterator<Item = u64>) {
+        let mut sets = handles
+            .filter_map(|handle| self.sets.remove(handle))
+            .peekable();
+        if sets.peek().is_none() {
+            return;
+        }
+        let death = Arc::new(Death::now(device));
+        let mut freed = self.freed.lock();
+        for set in sets {
+            set.note_freed();
+            freed.push(set, Some(Arc::clone(&death)));
+        }
+    }
+
+    /// Every set, alive or remembered. One that is being freed comes twice, first with its death.
+    pub fn objects(&self) -> Vec<Arc<Object>> {
+        let live = self.sets.all().into_iter().map(|set| (set, None));
+        let freed: Vec<_> = (self.freed.lock().sets.iter())
+            .map(|freed| (Arc::clone(&freed.set), freed.death.clone()))
+            .collect();
+        let object = |(set, death): (Arc<Set>, _)| {
+            let (key, name) = (
+                Key::new(ObjectType::DESCRIPTOR_SET, set.handle),
+                set.name.lock().clone(),
+            );
+            Object::new(set.id, key, name, death, Kind::DescriptorSet(set))
+        };
+        freed.into_iter().chain(live).map(object).collect()
+    }
+
+    /// Takes no lock.
+    ///
+    /// # Safety
+    /// The template is not destroyed during `'a`.
+    #[inline]
+    pub unsafe fn template<'a>(
+        &self,
+        handle: vk::DescriptorUpdateTemplate,
+    ) -> Option<&'a Template> {
+        // SAFETY: the caller's promise.
+        unsafe { self.templates.get(handle.as_raw()) }
+    }
+
+    pub(super) fn add_template(&self, handle: u64, template: Arc<Template>) {
+        let mut copies = self.template_copies.lock();
+        let copies = copies.entry(handle).or_default();
+        *copies += 1;
+        if *copies == 1 {
+            self.templates.insert(handle, template);
+        }
+    }
+
+    pub(super) fn remove_template(&self, handle: u64) {
+        if let Entry::Occupied(mut copies) = self.template_copies.lock().entry(handle) {
+            *copies.get_mut() -= 1;
+            if *copies.get() == 0 {
+                copies.remove();
+                self.templates.remove(handle);
+            }
+        }
+    }
+}
