@@ -28,6 +28,8 @@ pub struct Config {
     pub refuse_extensions: bool,
     /// The draw or dispatch that stalls, counted from 1.
     pub stall_at: Option<u64>,
+    /// The stall loses the device at once.
+    pub stall_is_fatal: bool,
     /// The call that loses the device, and which of its invocations, counted from 1.
     pub lose_in: Option<(String, u64)>,
 }
@@ -54,6 +56,10 @@ impl Config {
             ("FAULT_QUERY", "blocks") => self.fault_query = FaultQuery::Blocks,
             ("REFUSE_EXTENSIONS", "1") => self.refuse_extensions = true,
             ("STALL_AT", number) => self.stall_at = Some(number.parse().ok()?),
+            ("LOSE_AT", number) => {
+                self.stall_at = Some(number.parse().ok()?);
+                self.stall_is_fatal = true;
+            }
             ("LOSE_IN", place) => {
                 let (call, number) = place.split_once(':').unwrap_or((place, "1"));
                 self.lose_in = Some((call.to_owned(), number.parse().ok()?));

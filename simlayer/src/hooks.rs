@@ -161,6 +161,8 @@ fn wrapped(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkCmdDrawIndexed" => recording::draw_indexed,
         b"vkCmdDrawIndirect" => recording::draw_indirect,
         b"vkCmdDrawIndexedIndirect" => recording::draw_indexed_indirect,
+        b"vkCmdDrawMultiEXT" => recording::draw_multi,
+        b"vkCmdDrawMultiIndexedEXT" => recording::draw_multi_indexed,
         b"vkCmdDispatch" => recording::dispatch,
         b"vkCmdDispatchIndirect" => recording::dispatch_indirect,
         b"vkCmdCopyBuffer" => recording::copy,

@@ -19,9 +19,14 @@ pub struct Write {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
+    /// Describes the work that follows: its command, and its first argument.
+    Call(&'static str, u64),
     Work(Pipe),
     Fill(Write),
-    Barrier { from: Stages, to: Stages },
+    Barrier {
+        from: Stages,
+        to: Stages,
+    },
     Marker(Stages, Write),
     Checkpoint(usize),
 }
@@ -140,7 +145,7 @@ impl Model {
                     let bottom = !self.waits_for_stuck_work(Stages::BOTTOM_OF_PIPE);
                     effects.extend(bottom.then_some(Effect::BottomCheckpoint(marker)));
                 }
-                Op::Fill(_) | Op::Barrier { .. } => {}
+                Op::Call(..) | Op::Fill(_) | Op::Barrier { .. } => {}
             }
         }
         effects

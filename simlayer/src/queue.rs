@@ -187,6 +187,12 @@ impl Worker<'_> {
         let mut model = Model::new(self.device.instance.config.vendor == Some(NVIDIA));
         self.apply(schedule, model.run(&batch.ops, Some(culprit)));
         schedule.stall = Stall::Stalled;
+        if self.device.instance.config.stall_is_fatal {
+            if let Some(Op::Call(name, first)) = batch.ops[..culprit].last() {
+                eprintln!("crashtrace-sim: simulated loss in {name} {first}");
+            }
+            return Err(vk::Result::ERROR_DEVICE_LOST);
+        }
         let mut next = 1;
         while schedule.stall == Stall::Stalled {
             self.device.health()?;

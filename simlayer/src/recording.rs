@@ -22,33 +22,45 @@ fn widen(stages: vk::PipelineStageFlags) -> Stages {
 }
 
 macro_rules! work {
-    ($($hook:ident = $call:literal, $next:ident($($name:ident: $type:ty),*) on $pipe:ident;)*) => {$(
+    ($($hook:ident = $call:literal($($name:ident: $type:ty),*) on $pipe:ident;)*) => {$(
         pub unsafe extern "system" fn $hook(commands: vk::CommandBuffer, $($name: $type),*) {
-            // SAFETY: the arguments are the caller's.
+            type Next = unsafe extern "system" fn(vk::CommandBuffer, $($type),*);
+            const NAME: &str = match $call.to_str() {
+                Ok(name) => name,
+                Err(_) => panic!("a command's name is ASCII"),
+            };
+            let first = ($($name,)*).0.into();
+            // SAFETY: the arguments are the caller's, and a hook exists only where the command does.
             unsafe {
-                let device = log(commands, $call, Op::Work(Pipe::$pipe));
-                (device.next.fp_v1_0().$next)(commands, $($name),*)
+                let device = log(commands, NAME, Op::Call(NAME, first));
+                (device.logs.lock().entry(commands).or_default()).push(Op::Work(Pipe::$pipe));
+                device.function::<Next>($call)(commands, $($name),*)
             }
         }
     )*};
 }
 
+// Buffers are given as the integers that they are.
 work! {
-    draw = "vkCmdDraw",
-        cmd_draw(vertices: u32, instances: u32, vertex: u32, instance: u32) on Graphics;
-    draw_indexed = "vkCmdDrawIndexed",
-        cmd_draw_indexed(indices: u32, instances: u32, index: u32, base: i32, instance: u32)
+    draw = c"vkCmdDraw"(vertices: u32, instances: u32, vertex: u32, instance: u32) on Graphics;
+    draw_indexed = c"vkCmdDrawIndexed"(
+        indices: u32, instances: u32, index: u32, base: i32, instance: u32
+    ) on Graphics;
+    draw_indirect = c"vkCmdDrawIndirect"(buffer: u64, offset: u64, count: u32, stride: u32)
         on Graphics;
-    draw_indirect = "vkCmdDrawIndirect",
-        cmd_draw_indirect(buffer: vk::Buffer, offset: u64, count: u32, stride: u32) on Graphics;
-    draw_indexed_indirect = "vkCmdDrawIndexedIndirect",
-        cmd_draw_indexed_indirect(buffer: vk::Buffer, offset: u64, count: u32, stride: u32)
-        on Graphics;
-    dispatch = "vkCmdDispatch", cmd_dispatch(x: u32, y: u32, z: u32) on Compute;
-    dispatch_indirect = "vkCmdDispatchIndirect",
-        cmd_dispatch_indirect(buffer: vk::Buffer, offset: u64) on Compute;
-    copy = "vkCmdCopyBuffer",
-        cmd_copy_buffer(from: vk::Buffer, to: vk::Buffer, count: u32, regions: *const vk::BufferCopy)
+    draw_indexed_indirect = c"vkCmdDrawIndexedIndirect"(
+        buffer: u64, offset: u64, count: u32, stride: u32
+    ) on Graphics;
+    draw_multi = c"vkCmdDrawMultiEXT"(
+        count: u32, draws: *const c_void, instances: u32, instance: u32, stride: u32
+    ) on Graphics;
+    draw_multi_indexed = c"vkCmdDrawMultiIndexedEXT"(
+        count: u32, draws: *const c_void, instances: u32, instance: u32, stride: u32,
+        base: *const i32
+    ) on Graphics;
+    dispatch = c"vkCmdDispatch"(x: u32, y: u32, z: u32) on Compute;
+    dispatch_indirect = c"vkCmdDispatchIndirect"(buffer: u64, offset: u64) on Compute;
+    copy = c"vkCmdCopyBuffer"(from: u64, to: u64, count: u32, regions: *const vk::BufferCopy)
         on Transfer;
 }
 

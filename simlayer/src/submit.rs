@@ -45,7 +45,7 @@ impl Device {
 
     /// # Safety
     /// `F` is the type of the command, which the driver has.
-    unsafe fn function<F: Copy>(&self, name: &CStr) -> F {
+    pub unsafe fn function<F: Copy>(&self, name: &CStr) -> F {
         // SAFETY: the caller's promise.
         unsafe {
             std::mem::transmute_copy(&(self.get_proc_addr)(self.next.handle(), name.as_ptr()))

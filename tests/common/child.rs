@@ -28,7 +28,7 @@ pub fn tools() -> PathBuf {
 }
 
 impl Driver {
-    fn data(self) -> PathBuf {
+    pub fn data(self) -> PathBuf {
         match self {
             Self::System => "/usr/share/vulkan".into(),
             Self::Vk14 => tools().join("share/vulkan"),
@@ -56,6 +56,7 @@ pub struct Child {
     sim: bool,
     variables: Vec<(String, OsString)>,
     limit: Duration,
+    last_words: Option<&'static str>,
 }
 
 impl Child {
@@ -72,6 +73,7 @@ impl Child {
             sim: false,
             variables: Vec::new(),
             limit: Duration::from_secs(120),
+            last_words: None,
         }
     }
 
@@ -115,6 +117,12 @@ impl Child {
         self
     }
 
+    /// Kills the child once it has written this to standard error.
+    pub fn kill_after(mut self, text: &'static str) -> Self {
+        self.last_words = Some(text);
+        self
+    }
+
     /// Runs `scene` in the child. An error gives status 1, a panic 101.
     pub fn run(&self, scene: fn() -> Result<()>) -> Outcome {
         self.run_function(scene as usize, None)
@@ -155,11 +163,18 @@ impl Child {
             if let Some(status) = child.try_wait().unwrap() {
                 break status;
             }
-            if start.elapsed() > self.limit {
+            let is_done = (self.last_words).is_some_and(|text| read(&stderr).contains(text));
+            if is_done || start.elapsed() > self.limit {
                 // SAFETY: the group is the one made above, and its leader has not been reaped.
                 unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
-                child.wait().unwrap();
-                panic!("the child hung\n{}\n{}", read(&stdout), read(&stderr));
+                let status = child.wait().unwrap();
+                assert!(
+                    is_done,
+                    "the child hung\n{}\n{}",
+                    read(&stdout),
+                    read(&stderr)
+                );
+                break status;
             }
             std::thread::sleep(Duration::from_millis(10));
         };

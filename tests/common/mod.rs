@@ -9,11 +9,14 @@
 //! ```
 #![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
 
+mod build;
 mod child;
 mod entry;
 mod outcome;
+pub mod programs;
 mod stall;
 
+pub use build::{compile_c, repository, tool};
 pub use child::{Child, Driver, tools};
 pub use entry::{dumps_so_far, exit_now, output_dir, wait_for_dumps};
 pub use outcome::{DumpFile, Outcome};

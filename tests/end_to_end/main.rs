@@ -30,6 +30,7 @@ mod examples;
 mod legal;
 mod names;
 mod output;
+mod programs;
 mod routes;
 mod run;
 mod sdk;

@@ -1,6 +1,6 @@
 //! What these tests add to the common harness.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -9,6 +9,7 @@ use crashtrace_scenes::{Gpu, Options, Pipeline, Push, Trap, shaders};
 use crashtrace_sdk::{Crashtrace, DumpStatus};
 
 use crate::common::{DumpFile, Outcome};
+pub use crate::common::{compile_c, repository, tool};
 
 pub const LAYER_IS_ON: &str = "the layer is on";
 
@@ -77,27 +78,8 @@ pub fn lose(gpu: &Gpu) -> Result<()> {
     Ok(())
 }
 
-/// Runs a tool that must succeed, and returns its standard output.
-#[track_caller]
-pub fn tool(command: &mut Command) -> String {
-    // The Vulkan 1.4 toolchain's libraries do not suit the system's tools.
-    let output = command.env_remove("LD_LIBRARY_PATH").output();
-    let output = output.unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let [out, err] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(
-        output.status.success(),
-        "{command:?}: {}\n{out}{err}",
-        output.status
-    );
-    out.into_owned()
-}
-
 pub fn crashtrace() -> Command {
     Command::new(env!("CARGO_BIN_EXE_crashtrace"))
-}
-
-pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
 /// Compiles GLSL with its source text. The file name's extension is the stage.
@@ -128,29 +110,6 @@ pub fn words(spirv: &[u8]) -> Vec<u32> {
 
 pub fn hash(spirv: &[u8]) -> String {
     crashtrace_shaderdb::ShaderHash::of(spirv).to_string()
-}
-
-/// Compiles C into the build folder. It appears by renaming, so concurrent tests are safe.
-pub fn compile_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let scratch = tempfile::tempdir_in(folder).unwrap();
-    tool(
-        Command::new("cc")
-            .args([
-                "-std=c99",
-                "-Wall",
-                "-Wextra",
-                "-Werror",
-                "-Isdk/include",
-                source,
-                "-o",
-            ])
-            .arg(scratch.path().join(name))
-            .args(flags)
-            .current_dir(repository()),
-    );
-    std::fs::rename(scratch.path().join(name), folder.join(name)).unwrap();
-    folder.join(name)
 }
 
 /// The lines that the layer or the program logged.
