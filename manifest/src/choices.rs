@@ -87,3 +87,15 @@ choices!(Log = Warn {
     Info "info" "Also what the layer chose for each device.",
     Debug "debug" "Also details for finding a fault in the layer.",
 });
+
+choices!(Profile = Off {
+    Off "off" "No timestamp is written.",
+    Passes "passes" "Times each submission, label region and render pass, and each run of actions with one pipeline. A dump then shows its suspects' earlier durations.",
+    Actions "actions" "As `passes`, with each draw, dispatch and copy timed by itself.",
+});
+
+choices!(CompiledCode = Auto {
+    Auto "auto" "Statistics while profiling. Statistics and code for guarded pipelines, and so on a second strike.",
+    On "on" "Statistics and code for every pipeline. The driver may compile anew what it had cached.",
+    Off "off" "The driver is not asked.",
+});

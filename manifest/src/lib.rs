@@ -9,7 +9,9 @@ mod settings;
 mod sources;
 mod table;
 
-pub use choices::{BindingReports, DebugInfo, Embed, Log, MarkerBackend, Markers, Signals};
+pub use choices::{
+    BindingReports, CompiledCode, DebugInfo, Embed, Log, MarkerBackend, Markers, Profile, Signals,
+};
 pub use guard::Guard;
 pub use json::manifest_json;
 pub use page::settings_page;

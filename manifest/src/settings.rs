@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use crate::sources::{SettingsFile, absolute_variable, home};
 use crate::table::variable_of;
 use crate::{
-    BindingReports, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, SETTINGS, Signals,
+    BindingReports, CompiledCode, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, Profile,
+    SETTINGS, Signals,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub struct Settings {
     pub guard: Guard,
     /// At least 1.
     pub guard_loop_limit: u32,
+    pub profile: Profile,
+    pub compiled_code: CompiledCode,
 }
 
 impl Default for Settings {
@@ -44,6 +47,8 @@ impl Default for Settings {
             log: Log::default(),
             guard: Guard::default(),
             guard_loop_limit: 1_000_000,
+            profile: Profile::default(),
+            compiled_code: CompiledCode::default(),
         }
     }
 }
@@ -130,7 +135,7 @@ mod tests {
         let defaults: Vec<_> = SETTINGS.iter().map(|s| s.default_text()).collect();
         let expected = [
             "", "auto", "auto", "10000", "auto", "auto", "", "full", "deferred", "warn",
-            "suspects", "1000000",
+            "suspects", "1000000", "off", "auto",
         ];
         assert_eq!(defaults, expected);
         assert_eq!(resolve(&[], "", &[]), (Settings::default(), vec![]));

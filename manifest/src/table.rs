@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use crate::choices::Choice;
 use crate::{
-    BindingReports, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, Settings, Signals,
+    BindingReports, CompiledCode, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, Profile,
+    Settings, Signals,
 };
 
 /// One row of the table.
@@ -113,6 +114,18 @@ pub static SETTINGS: &[Setting] = &[
         label: "Guard's loop limit",
         summary: "Iterations after which a guarded loop is left and reported",
         kind: Kind::Count(|settings| &mut settings.guard_loop_limit),
+    },
+    Setting {
+        key: "profile",
+        label: "Profile",
+        summary: "What is timed on the GPU",
+        kind: word!(profile: Profile),
+    },
+    Setting {
+        key: "compiled_code",
+        label: "Compiled code",
+        summary: "For which pipelines the driver's statistics and compiled code are kept, for a dump or a profile",
+        kind: word!(compiled_code: CompiledCode),
     },
 ];
 
