@@ -45,6 +45,7 @@ impl Health {
         }
     }
 
+    #[inline]
     pub fn works(&self, feature: Feature) -> bool {
         self.failed.load(Relaxed) & feature.bit() == 0
     }

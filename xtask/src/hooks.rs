@@ -33,6 +33,7 @@ pub fn commands(registry: &Registry, layouts: &mut Layouts) -> Result<String> {
     Ok(format!(
         "use crashtrace_dump::{{IndirectLayout, Work::*}};\n\n\
          use crate::record::command_hook;\n\
+         use crate::record::pack::layout;\n\
          use crate::record::schema::{{Count::*, Kind::*, Role::*, *}};\n\n\
          {hooks}\n/// Sorted by name.\npub static COMMANDS: [CommandInfo; {}] = [\n{table}];\n",
         commands.len()

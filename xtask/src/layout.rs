@@ -54,11 +54,13 @@ impl<'a> Layouts<'a> {
     }
 
     pub fn definitions(&self) -> String {
-        let mut code = String::from("use crate::record::schema::{Count::*, Kind::*, *};\n\n");
+        let mut code = String::from(
+            "use crate::record::pack::layout;\nuse crate::record::schema::{Count::*, Kind::*, *};\n\n",
+        );
         code.extend(
             self.definitions
                 .iter()
-                .map(|(name, layout)| format!("pub static {name}: Layout = {layout};\n")),
+                .map(|(name, layout)| format!("pub const {name}: Layout = {layout};\n")),
         );
         code
     }
@@ -155,6 +157,13 @@ impl<'a> Layouts<'a> {
                 let Some(kind) = self.kind(&member.type_name)? else {
                     continue;
                 };
+                let inner = self
+                    .definitions
+                    .get(self.registry.resolve(&member.type_name).0);
+                ensure!(
+                    inner.is_none_or(|inner| inner.ends_with("[])")),
+                    "the layer cannot store the pointers inside {name}"
+                );
                 values.push(match member.array {
                     Some(count) => format!("array({name:?}, {offset}, {kind}, {count})"),
                     None => format!("value({name:?}, {offset}, {kind})"),
@@ -173,7 +182,7 @@ impl<'a> Layouts<'a> {
             }
         }
         Ok(format!(
-            "layout({size}, &[{}], &[{}])",
+            "layout!({size}, [{}], [{}])",
             values.join(", "),
             pointers.join(", ")
         ))

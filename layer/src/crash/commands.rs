@@ -59,9 +59,8 @@ impl<'a> Decoder<'a> {
             && !recording.simultaneous
             && !states.contains(&MarkerState::NotReached);
         buffer.commands = recording
-            .entries
             .iter()
-            .map(|entry| self.command(execution, recording, entry, runs))
+            .map(|entry| self.command(execution, recording, &entry, runs))
             .collect();
         let marker = |(mark, state): (&crate::markers::Mark, &MarkerState)| dump::Marker {
             before: mark.before,

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ash::vk::{self, ObjectType, ShaderStageFlags as Stages};
-use crashtrace_dump::{BindPoint, BufferBinding, Effect, Hex, HexBytes, ObjectId, ShaderStage};
+use crashtrace_dump::{
+    BindPoint, BufferBinding, Dependency, Effect, Hex, HexBytes, ObjectId, ShaderStage,
+};
 
 use super::commands::{Decoder, Runs};
 use super::observe::LOCK_LIMIT;
@@ -41,7 +43,13 @@ impl Decoder<'_> {
                 work,
                 indirect: Some(self.indirect(site, layout)),
             },
-            Role::Barrier | Role::Barrier2 => Effect::Barrier {
+            Role::Barrier => Effect::Barrier {
+                dependencies: vec![Dependency {
+                    source: Hex(info.number("srcStageMask")?),
+                    destination: Hex(info.number("dstStageMask")?),
+                }],
+            },
+            Role::Barrier2 => Effect::Barrier {
                 dependencies: part(&recording.dependencies, extra).to_vec(),
             },
             Role::SetEvent | Role::ResetEvent => Effect::SetEvent {

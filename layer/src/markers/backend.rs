@@ -60,6 +60,7 @@ impl Writer<'_> {
         self.marking.covered = Stages2::ALL_COMMANDS;
     }
 
+    #[cold]
     pub(super) fn mark_buffer_start(&mut self) {
         let drains = self.device.hardware.description.barrier_behaviour
             == BarrierBehaviour::DrainsEverything;
@@ -86,6 +87,7 @@ impl Writer<'_> {
         }
     }
 
+    #[inline]
     pub(super) fn fill(&self, slot: Slot) {
         // SAFETY: see the module's comment.
         unsafe {

@@ -182,9 +182,7 @@ impl Slots {
         if index.is_multiple_of(CHUNK_WORDS) || index % CHUNK_WORDS + words > CHUNK_WORDS {
             index = index.next_multiple_of(CHUNK_WORDS) + 1;
             if (index / CHUNK_WORDS) as usize == self.chunks.len() {
-                self.chunks.push(device.marker_memory.take_chunk(device)?);
-                self.home
-                    .get_or_insert_with(|| Arc::clone(&device.marker_memory.free));
+                self.grow(device)?;
             }
         }
         self.used = index + words;
@@ -194,6 +192,14 @@ impl Slots {
             buffer,
             offset: offset + u64::from(index % CHUNK_WORDS) * 4,
         })
+    }
+
+    #[cold]
+    fn grow(&mut self, device: &Device) -> Option<()> {
+        self.chunks.push(device.marker_memory.take_chunk(device)?);
+        self.home
+            .get_or_insert_with(|| Arc::clone(&device.marker_memory.free));
+        Some(())
     }
 
     /// Keeps as many chunks as the last recording needed.

@@ -20,6 +20,7 @@ const RUN_STRIDE: u32 = 16;
 const ALWAYS_MARKED_DRAWS: u32 = 256;
 
 #[derive(Clone, Copy)]
+#[repr(C, packed)]
 pub struct Mark {
     /// The index of the command that follows it.
     pub before: u32,
@@ -120,14 +121,18 @@ impl Writer<'_> {
         self.marking.overlapping = false;
     }
 
+    #[inline]
+    pub fn marks_behind_barriers(&self) -> bool {
+        self.policy.backend == MarkerBackend::Portable && self.placement() == Placement::AtBarriers
+    }
+
     /// The word for a portable marker behind the barrier just recorded, if one would say anything new.
     #[inline]
     pub fn slot_behind_barrier(&mut self, sources: Stages) -> Option<Slot> {
-        let rides = self.placement() == Placement::AtBarriers
-            && self.policy.backend == MarkerBackend::Portable;
-        (rides && !self.marking.covered.contains(sources)).then(|| self.allocate(1))?
+        (!self.marking.covered.contains(sources)).then(|| self.allocate(1))?
     }
 
+    #[inline]
     pub fn mark_behind_barrier(&mut self, slot: Slot, sources: Stages) {
         self.fill(slot);
         self.note(slot.index, sources, false);

@@ -1,95 +1,13 @@
-//! A command's arguments as bytes: copied when it is recorded, and read only after a crash.
-//!
-//! What a pointer leads to is appended, and the pointer is replaced by its position and count.
+//! Reading a command's arguments out of the log, as `pack` has stored them.
 
-use std::ffi::CStr;
-
-use super::schema::{Count, Field, Kind, Layout};
-
-/// Longer arrays are cut. Where the analysis needs a whole list, `Recording` keeps it apart.
-const MAX_STRUCTS: usize = 32;
-const MAX_SCALARS: usize = 256;
-const MAX_BYTES: usize = 4096;
-
-/// Gives the position of the arguments in `bytes`.
-///
-/// # Safety
-/// `words` are valid arguments of the command with this layout.
-#[inline]
-pub unsafe fn append(bytes: &mut Vec<u8>, layout: &Layout, words: &[u64]) -> u32 {
-    let start = bytes.len();
-    // SAFETY: any integer can be read as bytes.
-    bytes.extend_from_slice(unsafe {
-        std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words))
-    });
-    if !layout.pointers.is_empty() {
-        // SAFETY: the caller's promise.
-        unsafe { follow_pointers(bytes, layout, start) };
-    }
-    start as u32
-}
-
-unsafe fn follow_pointers(bytes: &mut Vec<u8>, layout: &Layout, base: usize) {
-    for field in layout.pointers {
-        let slot = base + field.offset;
-        let source = read(bytes, slot, 8) as *const u8;
-        if source.is_null() {
-            continue;
-        }
-        let size = field.kind.size();
-        let member = |offset| read(bytes, base + offset, 4) as usize;
-        let (count, stride) = match field.count {
-            Count::One => (1, size),
-            Count::Fixed(count) => (count, size),
-            Count::At(count) => (member(count), size),
-            Count::Strided(count, stride) => (member(count), member(stride)),
-            // SAFETY: valid usage: a C string.
-            Count::Text => (unsafe { CStr::from_ptr(source.cast()) }.count_bytes(), size),
-        };
-        let count = count.min(match field.kind {
-            Kind::Struct(_) => MAX_STRUCTS,
-            Kind::Byte => MAX_BYTES,
-            _ => MAX_SCALARS,
-        });
-        let start = bytes.len();
-        bytes[slot..slot + 8].copy_from_slice(&(start as u64 | (count as u64) << 32).to_le_bytes());
-        if count == 0 {
-            continue;
-        }
-        // SAFETY: valid usage: the pointer leads to `count` elements, `stride` apart.
-        unsafe {
-            let (pieces, length) = if stride == size {
-                (1, count * size)
-            } else {
-                (count, size)
-            };
-            for piece in 0..pieces {
-                bytes.extend_from_slice(std::slice::from_raw_parts(
-                    source.add(piece * stride),
-                    length,
-                ));
-            }
-            if let Kind::Struct(inner) = field.kind
-                && !inner.pointers.is_empty()
-            {
-                (0..count).for_each(|index| follow_pointers(bytes, inner, start + index * size));
-            }
-        }
-    }
-}
-
-#[inline]
-fn read(bytes: &[u8], at: usize, size: usize) -> u64 {
-    let mut word = [0; 8];
-    word[..size].copy_from_slice(&bytes[at..at + size]);
-    u64::from_le_bytes(word)
-}
+use super::pack::LONG_COUNT;
+use super::schema::{Field, Kind, Layout};
 
 /// Stored arguments, or a struct among them.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
+    /// From its start; others may follow.
     pub bytes: &'a [u8],
-    pub at: usize,
     pub layout: &'static Layout,
 }
 
@@ -97,36 +15,38 @@ pub struct View<'a> {
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub field: &'static Field,
+    /// From its first element; others may follow.
     bytes: &'a [u8],
-    at: usize,
     count: usize,
 }
 
 impl<'a> View<'a> {
     pub fn members(self) -> impl Iterator<Item = Member<'a>> {
-        let Self { bytes, at, layout } = self;
-        let values = layout.values.iter().map(move |field| {
-            let count = if let Count::Fixed(count) = field.count {
-                count
-            } else {
-                1
+        let mut previous: Option<Member> = None;
+        let values = self.layout.values.iter().map(|field| (field, false));
+        let pointers = self.layout.pointers.iter().map(|field| (field, true));
+        values.chain(pointers).map(move |(field, is_pointer)| {
+            let (count, bytes) = match previous.map_or(self.bytes, Member::rest) {
+                bytes if !is_pointer => (field.fixed_count(), bytes),
+                [LONG_COUNT, low, high, bytes @ ..] => {
+                    (u16::from_le_bytes([*low, *high]).into(), bytes)
+                }
+                bytes => (bytes[0].into(), &bytes[1..]),
             };
-            Member {
+            *previous.insert(Member {
                 field,
                 bytes,
-                at: at + field.offset,
                 count,
-            }
-        });
-        values.chain(layout.pointers.iter().map(move |field| {
-            let half = |offset| read(bytes, at + field.offset + offset, 4) as usize;
-            Member {
-                field,
-                bytes,
-                at: half(0),
-                count: half(4),
-            }
-        }))
+            })
+        })
+    }
+
+    /// What follows it in the log.
+    fn rest(self) -> &'a [u8] {
+        match self.layout.pointers {
+            [] => &self.bytes[self.layout.values_size..],
+            _ => self.members().last().map_or(self.bytes, Member::rest),
+        }
     }
 
     pub fn member(self, name: &str) -> Option<Member<'a>> {
@@ -162,40 +82,47 @@ impl<'a> View<'a> {
 }
 
 impl<'a> Member<'a> {
+    /// Empty for structs.
     pub fn bytes(self) -> &'a [u8] {
-        &self.bytes[self.at..self.at + self.count * self.field.kind.size()]
+        match self.field.kind {
+            Kind::Struct(_) => &[],
+            kind => &self.bytes[..self.count * kind.size()],
+        }
     }
 
     /// Empty for structs.
     pub fn numbers(self) -> impl Iterator<Item = u64> {
         let size = self.field.kind.size();
-        let count = if matches!(self.field.kind, Kind::Struct(_)) {
-            0
-        } else {
-            self.count
-        };
-        (0..count).map(move |index| read(self.bytes, self.at + index * size, size))
+        self.bytes().chunks_exact(size).map(move |number| {
+            let mut word = [0; 8];
+            word[..size].copy_from_slice(number);
+            u64::from_le_bytes(word)
+        })
     }
 
     /// Empty for numbers.
     pub fn structs(self) -> impl Iterator<Item = View<'a>> {
-        let layout = if let Kind::Struct(layout) = self.field.kind {
-            Some(layout)
-        } else {
-            None
-        };
-        (0..self.count).map_while(move |index| {
-            layout.map(|layout| View {
-                bytes: self.bytes,
-                at: self.at + index * layout.size,
-                layout,
-            })
+        let mut previous: Option<View> = None;
+        (0..self.count).map_while(move |_| {
+            let Kind::Struct(layout) = self.field.kind else {
+                return None;
+            };
+            let bytes = previous.map_or(self.bytes, View::rest);
+            Some(*previous.insert(View { bytes, layout }))
         })
+    }
+
+    /// What follows it in the log.
+    fn rest(self) -> &'a [u8] {
+        let rest = self.structs().last().map(View::rest);
+        rest.unwrap_or_else(|| &self.bytes[self.bytes().len()..])
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::ffi::CStr;
+
     use ash::vk::{self, Handle};
 
     use super::*;
@@ -208,8 +135,8 @@ mod tests {
             .unwrap()
             .arguments;
         // SAFETY: each test passes valid arguments.
-        let at = unsafe { append(bytes, layout, words) } as usize;
-        View { bytes, at, layout }
+        unsafe { (layout.pack)(bytes, words.as_ptr().cast()) };
+        View { bytes, layout }
     }
 
     #[test]
@@ -241,6 +168,70 @@ mod tests {
     }
 
     #[test]
+    fn what_follows_structs_in_structs_is_found() {
+        let range = vk::ImageSubresourceRange::default()
+            .level_count(3)
+            .layer_count(4);
+        let memory = [vk::MemoryBarrier2::default(); 40];
+        let images = [7, 8].map(|image| {
+            vk::ImageMemoryBarrier2::default()
+                .image(Handle::from_raw(image))
+                .subresource_range(range)
+        });
+        let infos = [
+            vk::DependencyInfo::default().memory_barriers(&memory),
+            vk::DependencyInfo::default()
+                .memory_barriers(&memory[..1])
+                .image_memory_barriers(&images),
+        ];
+        let (events, mut bytes) = ([5_u64, 6], Vec::new());
+        let words = [2, events.as_ptr() as u64, infos.as_ptr() as u64];
+        let view = stored(&mut bytes, c"vkCmdWaitEvents2", &words);
+        assert_eq!(view.numbers("pEvents"), events);
+        let infos: Vec<_> = view.member("pDependencyInfos").unwrap().structs().collect();
+        assert_eq!(infos[0].number("memoryBarrierCount"), Some(40));
+        assert_eq!(
+            infos[0]
+                .member("pMemoryBarriers")
+                .unwrap()
+                .structs()
+                .count(),
+            32
+        );
+        let image = infos[1]
+            .member("pImageMemoryBarriers")
+            .unwrap()
+            .structs()
+            .last()
+            .unwrap();
+        let range = image
+            .member("subresourceRange")
+            .unwrap()
+            .structs()
+            .next()
+            .unwrap();
+        assert_eq!(
+            (image.number("image"), range.number("layerCount")),
+            (Some(8), Some(4))
+        );
+        assert!(view.rest().is_empty());
+    }
+
+    #[test]
+    fn data_of_any_length_comes_back() {
+        let data: Vec<u8> = (0..=255).cycle().take(5000).collect();
+        for length in [0, 1, 2, 3, 254, 255, 256, 4096, 5000] {
+            let (words, mut bytes) = ([9, 1, 0, length as u64, data.as_ptr() as u64], Vec::new());
+            let view = stored(&mut bytes, c"vkCmdPushConstants", &words);
+            assert_eq!(
+                view.member("pValues").unwrap().bytes(),
+                &data[..length.min(4096)]
+            );
+            assert!(view.rest().is_empty());
+        }
+    }
+
+    #[test]
     fn a_strided_array_is_packed() {
         let draws: [u32; 6] = [0, 3, 99, 3, 6, 99];
         let mut bytes = Vec::new();
@@ -266,9 +257,9 @@ mod tests {
             p_image_info: garbage.cast(),
             ..Default::default()
         };
-        let mut bytes = Vec::new();
+        let (mut bytes, mut more_bytes) = (Vec::new(), Vec::new());
         let view = stored(
-            &mut bytes,
+            &mut more_bytes,
             c"vkCmdPushDescriptorSet",
             &[1, 0, 0, 1, &raw const write as u64],
         );

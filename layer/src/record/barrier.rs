@@ -16,8 +16,8 @@ use crate::markers::Writer;
 const INLINE_BARRIERS: usize = 8;
 
 /// # Safety
-/// `words` are valid arguments of a barrier command with this role.
-pub unsafe fn record_dependencies(log: &mut Recording, role: Role, words: &[u64]) -> Range<u32> {
+/// `info` is valid.
+pub unsafe fn record_dependencies(log: &mut Recording, info: &vk::DependencyInfo) -> Range<u32> {
     let start = log.dependencies.len();
     let mut add = |source: u64, destination: u64| {
         let dependency = Dependency {
@@ -28,49 +28,44 @@ pub unsafe fn record_dependencies(log: &mut Recording, role: Role, words: &[u64]
             log.dependencies.push(dependency);
         }
     };
-    if role == Role::Barrier {
-        add(words[0], words[1]);
-    } else {
-        // SAFETY: the caller's promise.
-        let (memory, buffers, images) = unsafe {
-            let info = &*(words[0] as *const vk::DependencyInfo);
-            (
-                ffi::slice(info.p_memory_barriers, info.memory_barrier_count),
-                ffi::slice(
-                    info.p_buffer_memory_barriers,
-                    info.buffer_memory_barrier_count,
-                ),
-                ffi::slice(
-                    info.p_image_memory_barriers,
-                    info.image_memory_barrier_count,
-                ),
-            )
-        };
-        for barrier in memory {
-            add(
-                barrier.src_stage_mask.as_raw(),
-                barrier.dst_stage_mask.as_raw(),
-            );
-        }
-        // Half of an ownership transfer's masks are ignored, so it orders nothing on this queue.
-        for barrier in buffers
-            .iter()
-            .filter(|each| each.src_queue_family_index == each.dst_queue_family_index)
-        {
-            add(
-                barrier.src_stage_mask.as_raw(),
-                barrier.dst_stage_mask.as_raw(),
-            );
-        }
-        for barrier in images
-            .iter()
-            .filter(|each| each.src_queue_family_index == each.dst_queue_family_index)
-        {
-            add(
-                barrier.src_stage_mask.as_raw(),
-                barrier.dst_stage_mask.as_raw(),
-            );
-        }
+    // SAFETY: the caller's promise.
+    let (memory, buffers, images) = unsafe {
+        (
+            ffi::slice(info.p_memory_barriers, info.memory_barrier_count),
+            ffi::slice(
+                info.p_buffer_memory_barriers,
+                info.buffer_memory_barrier_count,
+            ),
+            ffi::slice(
+                info.p_image_memory_barriers,
+                info.image_memory_barrier_count,
+            ),
+        )
+    };
+    for barrier in memory {
+        add(
+            barrier.src_stage_mask.as_raw(),
+            barrier.dst_stage_mask.as_raw(),
+        );
+    }
+    // Half of an ownership transfer's masks are ignored, so it orders nothing on this queue.
+    for barrier in buffers
+        .iter()
+        .filter(|each| each.src_queue_family_index == each.dst_queue_family_index)
+    {
+        add(
+            barrier.src_stage_mask.as_raw(),
+            barrier.dst_stage_mask.as_raw(),
+        );
+    }
+    for barrier in images
+        .iter()
+        .filter(|each| each.src_queue_family_index == each.dst_queue_family_index)
+    {
+        add(
+            barrier.src_stage_mask.as_raw(),
+            barrier.dst_stage_mask.as_raw(),
+        );
     }
     start as u32..log.dependencies.len() as u32
 }
@@ -79,7 +74,8 @@ pub unsafe fn record_dependencies(log: &mut Recording, role: Role, words: &[u64]
 /// destination, and writes the marker behind it.
 ///
 /// # Safety
-/// As for [`record_dependencies`], and `next` is the next layer's function for the command.
+/// `words` are valid arguments of a barrier command with this role, and `next` is the next layer's function for it.
+#[inline]
 pub unsafe fn pass_on_with_marker(
     writer: &mut Writer,
     role: Role,
@@ -87,9 +83,12 @@ pub unsafe fn pass_on_with_marker(
     dependencies: &Range<u32>,
     next: AnyFunction,
 ) -> Next {
-    let all_sources = part(&writer.log.dependencies, dependencies)
-        .iter()
-        .fold(0, |all, each| all | each.source.0);
+    let all_sources = match role {
+        Role::Barrier => words[0],
+        _ => part(&writer.log.dependencies, dependencies)
+            .iter()
+            .fold(0, |all, each| all | each.source.0),
+    };
     let sources = Stages2::from_raw(all_sources) & !(Stages2::HOST | Stages2::TOP_OF_PIPE);
     let Some(slot) = writer.slot_behind_barrier(sources) else {
         return Next::PassOn;
@@ -165,6 +164,7 @@ pub unsafe fn pass_on_with_marker(
     Next::AlreadyPassedOn
 }
 
+#[inline]
 fn with_added<T: Copy>(original: &[T], added: Option<T>, use_all: impl FnOnce(&[T])) {
     match added {
         None => use_all(original),

@@ -34,6 +34,8 @@ pub struct Pool {
     buffers: FxHashSet<u64>,
 }
 
+/// Aligned so that two threads that record never write to one cache line.
+#[repr(align(64))]
 pub struct CommandBuffer {
     pub handle: vk::CommandBuffer,
     pub device: Arc<Device>,

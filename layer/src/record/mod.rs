@@ -3,6 +3,7 @@
 pub mod arguments;
 mod barrier;
 pub mod buffer;
+pub mod pack;
 pub mod recording;
 mod roles;
 pub mod schema;
@@ -14,8 +15,8 @@ use crate::ffi::AnyFunction;
 use crate::health::Feature;
 use crate::markers::Writer;
 use buffer::CommandBuffer;
-use recording::Entry;
 use roles::Next;
+use schema::CommandInfo;
 
 /// The hook of one `vkCmd*`.
 macro_rules! command_hook {
@@ -25,7 +26,7 @@ macro_rules! command_hook {
             let words = [$($crate::record::Word::word($argument)),*];
             // SAFETY: valid usage, and the next function is the one of this name.
             unsafe {
-                let Some(call) = $crate::record::enter(handle, $index, &words) else { return Default::default() };
+                let Some(call) = $crate::record::enter(handle, $index, &COMMANDS[$index], &words) else { return Default::default() };
                 let result = std::mem::transmute::<$crate::ffi::AnyFunction, Next>(call.next)(handle $(, $argument)*);
                 call.leave();
                 result
@@ -43,6 +44,7 @@ pub trait Word {
 macro_rules! integer_words {
     ($($type:ty),+) => {$(
         impl Word for $type {
+            #[inline]
             fn word(self) -> u64 {
                 self as u64
             }
@@ -52,6 +54,7 @@ macro_rules! integer_words {
 integer_words!(u16, u32, u64, usize);
 
 impl Word for f32 {
+    #[inline]
     fn word(self) -> u64 {
         self.to_bits().into()
     }
@@ -66,27 +69,34 @@ pub struct Call<'a> {
 
 /// Records a command. `None` means that nothing is left to pass on.
 ///
+/// It is inlined into each hook, where `info` is a constant: only what that command needs is left.
+///
 /// # Safety
-/// `words` are valid arguments of `COMMANDS[command]` on this command buffer.
+/// `info` is `COMMANDS[command]`, and `words` are its valid arguments on this command buffer.
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn enter<'a>(
     handle: vk::CommandBuffer,
     command: u16,
+    info: &CommandInfo,
     words: &[u64],
 ) -> Option<Call<'a>> {
     // SAFETY: the caller's promise.
     unsafe {
         let Some(buffer) = CommandBuffer::of(handle) else {
             return Some(Call {
-                next: device::of(handle)?.next.commands[usize::from(command)]?,
+                next: next_of_unknown(handle, command)?,
                 follow_up: None,
             });
         };
         let next = buffer.device.next.commands[usize::from(command)]?;
-        let record = || roles::record(&mut buffer.writer(), command, words, next);
         match buffer
             .device
             .health
-            .run(Feature::Recording, record)
+            .run(
+                Feature::Recording,
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                || roles::record(&mut buffer.writer(), command, info, words, next),
+            )
             .unwrap_or(Next::PassOn)
         {
             Next::AlreadyPassedOn => None,
@@ -100,6 +110,14 @@ pub unsafe fn enter<'a>(
             }),
         }
     }
+}
+
+/// # Safety
+/// The command buffer is alive.
+#[cold]
+unsafe fn next_of_unknown(handle: vk::CommandBuffer, command: u16) -> Option<AnyFunction> {
+    // SAFETY: the caller's promise.
+    unsafe { device::of(handle) }?.next.commands[usize::from(command)]
 }
 
 impl Call<'_> {
@@ -126,11 +144,7 @@ pub fn checkpoint(Writer { device, log, .. }: Writer, marker: u64) {
     device.health.run(Feature::Recording, || {
         if !log.is_full() {
             let extra = recording::extend(&mut log.handles, [marker]);
-            log.entries.push(Entry {
-                command: u16::MAX,
-                arguments: 0,
-                extra,
-            });
+            log.push(recording::CHECKPOINT, &extra);
         }
     });
 }

@@ -21,11 +21,16 @@ pub const MAX_LABEL_DEPTH: usize = 64;
 
 pub type SharedName = Arc<Mutex<Option<String>>>;
 
+/// In the log, a command is its number, its `extra` if this bit of the number says so, and its arguments.
+const HAS_EXTRA: u16 = 1 << 15;
+/// In place of a command's number: a checkpoint set through the SDK.
+pub const CHECKPOINT: u16 = HAS_EXTRA - 1;
+
 pub struct Entry {
-    /// An index into `COMMANDS`; beyond it, a checkpoint set through the SDK.
+    /// An index into `COMMANDS`, or `CHECKPOINT`.
     pub command: u16,
     /// The position of the arguments in `bytes`.
-    pub arguments: u32,
+    arguments: usize,
     /// A range of the list that the command's role uses. At a pass's end, not empty if it suspends.
     pub extra: Range<u32>,
 }
@@ -44,8 +49,10 @@ pub struct Recording {
     /// Tells its checkpoints from those of other recordings.
     pub id: u32,
     pub simultaneous: bool,
-    pub entries: Vec<Entry>,
+    /// Where each command starts in `bytes`.
+    pub entries: Vec<u32>,
     pub bytes: Vec<u8>,
+    /// Of `vkCmdPipelineBarrier2`, whose arrays the arguments may not hold whole.
     pub dependencies: Vec<Dependency>,
     pub descriptors: Vec<Written>,
     /// Attachments of imageless framebuffers, and the SDK's checkpoints.
@@ -85,16 +92,53 @@ impl Recording {
         self.usage = Usage::default();
     }
 
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.bytes.len() > MAX_BYTES || self.entries.len() >= MAX_COMMANDS
+    }
+
+    /// Starts a command. Its arguments are to follow in `bytes`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn push(&mut self, command: u16, extra: &Range<u32>) {
+        self.entries.push(self.bytes.len() as u32);
+        if extra.is_empty() {
+            self.bytes.extend_from_slice(&command.to_le_bytes());
+        } else {
+            self.bytes
+                .extend_from_slice(&(command | HAS_EXTRA).to_le_bytes());
+            self.bytes.extend_from_slice(
+                [extra.start, extra.end]
+                    .map(u32::to_le_bytes)
+                    .as_flattened(),
+            );
+        }
+    }
+
+    pub fn entry(&self, index: usize) -> Entry {
+        let start = self.entries[index] as usize;
+        let bytes = &self.bytes[start..];
+        let number = u16::from_le_bytes([bytes[0], bytes[1]]);
+        let word = |index: usize| u32::from_le_bytes(bytes[2..].as_chunks().0[index]);
+        let (extra, length) = match number & HAS_EXTRA {
+            0 => (0..0, 2),
+            _ => (word(0)..word(1), 10),
+        };
+        Entry {
+            command: number & !HAS_EXTRA,
+            arguments: start + length,
+            extra,
+        }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Entry> + DoubleEndedIterator {
+        (0..self.entries.len()).map(|index| self.entry(index))
     }
 
     /// `None` for a checkpoint set through the SDK.
     pub fn view(&self, entry: &Entry) -> Option<View<'_>> {
         let layout = &COMMANDS.get(usize::from(entry.command))?.arguments;
         Some(View {
-            bytes: &self.bytes,
-            at: entry.arguments as usize,
+            bytes: &self.bytes[entry.arguments..],
             layout,
         })
     }
@@ -106,8 +150,7 @@ impl Recording {
                 .get(usize::from(entry.command))
                 .is_some_and(|info| info.role == Role::Execute)
         };
-        self.entries
-            .iter()
+        self.iter()
             .enumerate()
             .filter(move |(_, entry)| executes(entry))
             .map(|(index, entry)| (index, entry.extra.len()))
@@ -122,7 +165,7 @@ impl Recording {
     pub fn labels_left_open(&self) -> impl Iterator<Item = Arc<str>> {
         self.open_labels.iter().map(|label| match label {
             OpenLabel::Entry(index) => self
-                .view(&self.entries[*index as usize])
+                .view(&self.entry(*index as usize))
                 .map(View::label)
                 .unwrap_or_default()
                 .into(),

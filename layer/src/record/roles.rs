@@ -5,12 +5,11 @@ use std::ops::Range;
 use ash::vk::{self, Handle};
 use crashtrace_dump::{IndirectLayout, Work};
 
-use super::recording::{Entry, MAX_LABEL_DEPTH, OpenLabel, Recording, extend};
-use super::schema::Role;
-use super::{arguments, barrier, buffer};
+use super::recording::{MAX_LABEL_DEPTH, OpenLabel, Recording, extend};
+use super::schema::{CommandInfo, Role};
+use super::{barrier, buffer};
 use crate::chain;
 use crate::ffi::{self, AnyFunction};
-use crate::generated::commands::COMMANDS;
 use crate::markers::Writer;
 use crate::objects::descriptors;
 
@@ -33,26 +32,27 @@ struct PushDataInfo {
 }
 
 /// # Safety
-/// `words` are valid arguments of `COMMANDS[command]`, and `next` is the next layer's function for it.
-#[inline]
-pub unsafe fn record(writer: &mut Writer, command: u16, words: &[u64], next: AnyFunction) -> Next {
+/// `info` is `COMMANDS[command]`, `words` are its valid arguments, and `next` is the next layer's function for it.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub unsafe fn record(
+    writer: &mut Writer,
+    command: u16,
+    info: &CommandInfo,
+    words: &[u64],
+    next: AnyFunction,
+) -> Next {
     if writer.log.is_full() {
         writer.give_up("the command buffer is too long: its last commands are not recorded");
         return Next::PassOn;
     }
-    let info = &COMMANDS[usize::from(command)];
     // SAFETY: the caller's promise.
     unsafe {
         // Markers that come before the command are written first, so that they name its index.
         let (extra, step) = prepare(writer, info.role, words);
-        let arguments = arguments::append(&mut writer.log.bytes, &info.arguments, words);
-        writer.log.entries.push(Entry {
-            command,
-            arguments,
-            extra: extra.clone(),
-        });
+        writer.log.push(command, &extra);
+        (info.arguments.pack)(&mut writer.log.bytes, words.as_ptr().cast());
         match info.role {
-            Role::Barrier | Role::Barrier2 => {
+            Role::Barrier | Role::Barrier2 if writer.marks_behind_barriers() => {
                 barrier::pass_on_with_marker(writer, info.role, words, &extra, next)
             }
             _ => step,
@@ -60,7 +60,7 @@ pub unsafe fn record(writer: &mut Writer, command: u16, words: &[u64], next: Any
     }
 }
 
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn prepare(writer: &mut Writer, role: Role, words: &[u64]) -> (Range<u32>, Next) {
     let mut step = Next::PassOn;
     let mut action = |writer: &mut Writer, work| {
@@ -85,9 +85,10 @@ unsafe fn prepare(writer: &mut Writer, role: Role, words: &[u64]) -> (Range<u32>
                 let events = ffi::slice(words[1] as *const u64, words[0] as u32);
                 extra = extend(&mut writer.log.waited_events, events.iter().copied());
             }
-            Role::Barrier | Role::Barrier2 => {
+            Role::Barrier => writer.before_barrier(),
+            Role::Barrier2 => {
                 writer.before_barrier();
-                extra = barrier::record_dependencies(writer.log, role, words);
+                extra = barrier::record_dependencies(writer.log, &*(words[0] as *const _));
             }
             Role::BeginRenderPass => {
                 writer.before_pass(vk::RenderingFlags::empty());

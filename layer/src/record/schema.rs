@@ -4,6 +4,7 @@ use std::ffi::CStr;
 
 use crashtrace_dump::{IndirectLayout, Work};
 
+use super::pack::Pack;
 use crate::hooks::Hook;
 
 pub struct CommandInfo {
@@ -51,6 +52,7 @@ pub enum Role {
 
 impl Role {
     /// Whether the actions before and after it differ in their order, their shaders or their labels.
+    #[inline]
     pub fn ends_run(self) -> bool {
         use Role::*;
         matches!(
@@ -72,8 +74,11 @@ impl Role {
 pub struct Layout {
     pub size: usize,
     pub values: &'static [Field],
+    /// What the values take in the log.
+    pub values_size: usize,
     /// Only those that valid usage makes safe to follow whenever they are not null.
     pub pointers: &'static [Field],
+    pub pack: Pack,
 }
 
 pub struct Field {
@@ -110,8 +115,20 @@ pub enum Count {
     Text,
 }
 
+impl Field {
+    /// How many elements a value has.
+    pub const fn fixed_count(&self) -> usize {
+        match self.count {
+            Count::Fixed(count) => count,
+            _ => 1,
+        }
+    }
+}
+
 impl Kind {
-    pub fn size(self) -> usize {
+    /// In the application's memory.
+    #[inline]
+    pub const fn size(self) -> usize {
         match self {
             Self::Byte => 1,
             Self::U16 => 2,
@@ -132,14 +149,6 @@ pub const fn command(
         hook: Hook::new(name, hook),
         role,
         arguments,
-    }
-}
-
-pub const fn layout(size: usize, values: &'static [Field], pointers: &'static [Field]) -> Layout {
-    Layout {
-        size,
-        values,
-        pointers,
     }
 }
 
