@@ -12,8 +12,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const SKIP: &str = "CRASHTRACE_BUILD_WITHOUT_LAYERS";
 
 /// The crates that end up in the layers.
-const SOURCES: [&str; 7] = [
-    "analysis", "dump", "layer", "manifest", "sdk", "shaderdb", "simlayer",
+const SOURCES: [&str; 8] = [
+    "analysis", "dump", "layer", "manifest", "profile", "sdk", "shaderdb", "simlayer",
 ];
 
 /// The library's name, its committed manifest, and the variable that tells the program its file.

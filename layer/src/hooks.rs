@@ -60,6 +60,7 @@ pub fn device_hook(name: &CStr) -> Option<AnyFunction> {
         objects::resources::HOOKS,
         objects::swapchains::HOOKS,
         objects::sync::HOOKS,
+        crate::profile::passes::HOOKS,
         queues::HOOKS,
         queues::submit::HOOKS,
         queues::waits::HOOKS,

@@ -23,6 +23,7 @@ mod log;
 mod markers;
 mod objects;
 mod os;
+mod profile;
 mod queues;
 mod record;
 mod registry;

@@ -4,6 +4,7 @@ mod command;
 mod fault;
 mod guard;
 mod object;
+mod profile;
 mod queue;
 mod system;
 
@@ -13,6 +14,7 @@ pub use command::*;
 pub use fault::*;
 pub use guard::*;
 pub use object::*;
+pub use profile::*;
 pub use queue::*;
 pub use system::*;
 
@@ -58,6 +60,9 @@ pub struct Snapshot {
     pub checkpoint_names: Vec<(Hex, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guard: Option<Guard>,
+    /// For the pipelines of pending work, while profiling or keeping compiled code.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pipeline_profiles: Vec<PipelineProfile>,
     /// An internal error ended part of the tracking, so work may be running that is not listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub tracking_failed: bool,

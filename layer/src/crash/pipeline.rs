@@ -41,6 +41,7 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
     };
     let in_flight = InFlight::find(&mut dump);
     in_flight.embed(settings, &mut dump);
+    crate::health::contain(|| crate::profile::add_to_dump(device, &mut dump.snapshot));
 
     let asks_driver = faults::can_query(device, is_lost);
     let asks_application = callbacks::can_add_to_dump(device);

@@ -103,6 +103,8 @@ unsafe fn create(
         health::contain(|| {
             signals::watch(&device, &earlier_threads);
             queues::monitor::start(&device);
+            // SAFETY: valid usage.
+            unsafe { crate::profile::start(&device, info) };
             let (name, capabilities) = (&device.hardware.description.name, &device.capabilities);
             log::info(format_args!(
                 "watching {name} with {:?} markers",
@@ -137,6 +139,8 @@ fn assemble(
         queues: Default::default(),
         blocked: Default::default(),
         marker_memory: Default::default(),
+        profiler: Default::default(),
+        pipelines: Default::default(),
         monitor: Default::default(),
         crashes: Default::default(),
         callbacks: Default::default(),
@@ -154,6 +158,7 @@ pub unsafe extern "system" fn destroy_device(handle: vk::Device, allocator: Allo
         return;
     };
     let is_free = health::contain(|| {
+        crate::profile::finish(&device);
         device.monitor.stop();
         device.crashes.wait_for_dumps();
         device.callbacks.clear();
@@ -172,6 +177,7 @@ pub unsafe extern "system" fn destroy_device(handle: vk::Device, allocator: Allo
     unsafe {
         health::contain(|| {
             queues::fences::destroy_all(&device);
+            crate::profile::destroy(&device);
             device.marker_memory.destroy(&device);
         });
         (device.next.v1_0().destroy_device)(handle, allocator);

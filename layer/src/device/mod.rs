@@ -7,7 +7,7 @@ mod request;
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use ash::vk::{self, Handle};
@@ -18,6 +18,7 @@ use crate::health::{Feature, Health};
 use crate::instance::Instance;
 use crate::markers::memory::MarkerMemory;
 use crate::objects::Objects;
+use crate::profile;
 use crate::queues::{Queues, blocked::BlockedThreads, monitor::Monitor};
 use crate::registry::{Registry, dispatch_key};
 use crate::sdk::Callbacks;
@@ -29,7 +30,23 @@ pub use request::{Capabilities, FaultExtension};
 static DEVICES: Registry<Device> = Registry::new();
 
 /// Commands of the extensions that the layer may enable for itself.
-const PRIVATE_COMMANDS: [(&str, &[&str]); 4] = [
+const PRIVATE_COMMANDS: [(&str, &[&str]); 7] = [
+    (
+        "VK_EXT_calibrated_timestamps",
+        &["vkGetCalibratedTimestampsEXT"],
+    ),
+    (
+        "VK_KHR_calibrated_timestamps",
+        &["vkGetCalibratedTimestampsKHR"],
+    ),
+    (
+        "VK_KHR_pipeline_executable_properties",
+        &[
+            "vkGetPipelineExecutablePropertiesKHR",
+            "vkGetPipelineExecutableStatisticsKHR",
+            "vkGetPipelineExecutableInternalRepresentationsKHR",
+        ],
+    ),
     (
         "VK_AMD_buffer_marker",
         &["vkCmdWriteBufferMarkerAMD", "vkCmdWriteBufferMarker2AMD"],
@@ -62,6 +79,8 @@ pub struct Device {
     pub queues: Queues,
     pub blocked: BlockedThreads,
     pub marker_memory: MarkerMemory,
+    pub profiler: OnceLock<Box<profile::Profiler>>,
+    pub pipelines: profile::Pipelines,
     pub monitor: Monitor,
     pub crashes: Crashes,
     pub callbacks: Callbacks,

@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_char};
 
 use ash::vk::{self, StructureType};
-use ash::{amd, ext, nv};
+use ash::{amd, ext, khr, nv};
 use crashtrace_dump::MarkerBackend;
-use crashtrace_manifest::{BindingReports, MarkerBackend as Choice, Markers};
+use crashtrace_manifest::{BindingReports, MarkerBackend as Choice, Markers, Profile};
 
 use super::Hardware;
 use crate::chain::Chain;
@@ -30,6 +30,7 @@ pub struct Capabilities {
     pub vendor_binary: bool,
     pub reports_bindings: bool,
     pub coherent_memory: bool,
+    pub describes_executables: bool,
     pub queue_families: Vec<u32>,
     pub gaps: Vec<String>,
 }
@@ -103,6 +104,7 @@ impl<'a> Request<'a> {
             request.choose_markers();
             request.choose_fault_extension();
             request.choose_binding_reports();
+            request.choose_profiling();
         }
         request
     }
@@ -190,6 +192,18 @@ impl<'a> Request<'a> {
         let features = StructureType::PHYSICAL_DEVICE_ADDRESS_BINDING_REPORT_FEATURES_EXT;
         self.capabilities.reports_bindings =
             self.feature(ext::device_address_binding_report::NAME, features, 0) && listener.start();
+    }
+
+    fn choose_profiling(&mut self) {
+        let settings = &self.instance.settings;
+        if settings.profile != Profile::Off && self.instance.has_properties2 {
+            _ = self.extension(khr::calibrated_timestamps::NAME)
+                || self.extension(ext::calibrated_timestamps::NAME);
+        }
+        let features = StructureType::PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR;
+        self.capabilities.describes_executables =
+            crate::profile::compiled::is_wanted(settings, &self.capabilities)
+                && self.feature(khr::pipeline_executable_properties::NAME, features, 0);
     }
 
     /// Says whether the device will have this extension.

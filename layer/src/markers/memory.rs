@@ -19,7 +19,7 @@ const INTACT: u32 = 0xc7a5_47ce;
 
 const CHUNK_WORDS: u32 = 64;
 const CHUNK_BYTES: u64 = CHUNK_WORDS as u64 * 4;
-const BLOCK_BYTES: u64 = 1 << 20;
+pub const BLOCK_BYTES: u64 = 1 << 20;
 const MAX_BLOCKS: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -92,7 +92,9 @@ impl MarkerMemory {
     }
 }
 
-fn allocate_block(device: &Device) -> Result<(vk::Buffer, vk::DeviceMemory, usize), vk::Result> {
+pub fn allocate_block(
+    device: &Device,
+) -> Result<(vk::Buffer, vk::DeviceMemory, usize), vk::Result> {
     let (next, families) = (&device.next.core, &device.capabilities.queue_families);
     let mut info = vk::BufferCreateInfo::default()
         .size(BLOCK_BYTES)

@@ -23,9 +23,10 @@ pub struct Policy {
     pub backend: MarkerBackend,
     pub(super) placement: Placement,
     /// Whether a marker may be a command buffer's first or last command.
-    pub(super) marks_ends: bool,
+    pub marks_ends: bool,
     pub(super) has_graphics: bool,
-    pub(super) is_protected: bool,
+    pub family: u32,
+    pub is_protected: bool,
     pub gap: Option<&'static str>,
 }
 
@@ -74,6 +75,7 @@ impl Policy {
             placement,
             marks_ends,
             has_graphics: flags.contains(QueueFlags::GRAPHICS),
+            family,
             is_protected,
             gap,
         }

@@ -10,6 +10,7 @@ use crate::chain;
 use crate::device::{self, Device};
 use crate::ffi::{self, Allocator};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
+use crate::profile::compiled::Capture;
 
 hook_table! {
     create_module: c"vkCreateShaderModule",
@@ -151,7 +152,9 @@ macro_rules! pipelines_hook {
             // SAFETY: valid usage.
             unsafe {
                 let Some(device) = device::of(handle) else { return UNKNOWN_DEVICE };
-                let result = (device.next.$($next).+ $(().$function)?)(handle, cache, count, infos, allocator, out);
+                let capture = Capture::new(device, ffi::slice(infos, count), |info| $shaders(device, info));
+                let passed = capture.as_ref().map_or(infos, |capture| capture.infos.as_ptr());
+                let result = (device.next.$($next).+ $(().$function)?)(handle, cache, count, passed, allocator, out);
                 device.track(|objects| {
                     for (pipeline, info) in ffi::slice(out, count).iter().zip(ffi::slice(infos, count)) {
                         if *pipeline != vk::Pipeline::null() {
@@ -159,6 +162,9 @@ macro_rules! pipelines_hook {
                         }
                     }
                 });
+                if let Some(capture) = capture {
+                    capture.keep(device, ffi::slice(out, count));
+                }
                 result
             }
         }
@@ -292,7 +298,18 @@ unsafe extern "system" fn create_ray_tracing(
                 .collect()
         });
         let create = device.next.ray_tracing.create_ray_tracing_pipelines_khr;
-        let result = create(handle, operation, cache, count, infos, allocator, out);
+        // A deferred operation would read the copies after this call.
+        let capture = (operation == vk::DeferredOperationKHR::null())
+            .then(|| {
+                Capture::new(device, ffi::slice(infos, count), |info| {
+                    ray_tracing(device, info)
+                })
+            })
+            .flatten();
+        let passed = capture
+            .as_ref()
+            .map_or(infos, |capture| capture.infos.as_ptr());
+        let result = create(handle, operation, cache, count, passed, allocator, out);
         device.track(|objects| {
             let pipelines = Deferred {
                 handles_address: out as usize,
@@ -304,6 +321,9 @@ unsafe extern "system" fn create_ray_tracing(
                 pipelines.complete(objects);
             }
         });
+        if let Some(capture) = capture {
+            capture.keep(device, ffi::slice(out, count));
+        }
         result
     }
 }

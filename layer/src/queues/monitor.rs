@@ -208,6 +208,7 @@ extern "C" fn stop_all() {
     if OWNER.load(Relaxed) == std::process::id() {
         health::contain(|| {
             for device in device::all() {
+                crate::profile::finish(&device);
                 device.monitor.stop();
                 device.crashes.wait_for_dumps();
                 device.monitor.join(Duration::from_secs(1));

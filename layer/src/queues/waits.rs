@@ -68,6 +68,7 @@ fn retire(device: &Device, is_over: impl Fn(&Queue, &Submission) -> bool) {
             fences::poll_for_application(device);
         }
     });
+    crate::profile::after_wait(device);
 }
 
 fn has_fence(submission: &Submission, fences: &[vk::Fence]) -> bool {

@@ -16,6 +16,7 @@ use crate::health::{self, Feature};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::markers::{Marking, Policy, Writer};
 use crate::objects::{self, Kind};
+use crate::profile;
 use crate::registry::Registry;
 
 static BUFFERS: Registry<CommandBuffer> = Registry::new();
@@ -283,7 +284,8 @@ unsafe extern "system" fn begin(
         };
         if let Some(buffer) = CommandBuffer::of(handle) {
             device.health.run(Feature::Recording, || {
-                start_recording(buffer, buffer.writer(), (*info).flags)
+                start_recording(buffer, buffer.writer(), (*info).flags);
+                profile::recorder::on_begin(&mut buffer.writer(), buffer.is_secondary, &*info);
             });
         }
         (device.next.v1_0().begin_command_buffer)(handle, info)
@@ -299,6 +301,7 @@ unsafe extern "system" fn end(handle: vk::CommandBuffer) -> vk::Result {
         if let Some(buffer) = CommandBuffer::of(handle) {
             device.health.run(Feature::Recording, || {
                 let mut writer = buffer.writer();
+                profile::recorder::on_end(&mut writer);
                 writer.at_end();
                 buffer.finished.lock().seal(writer.log);
             });

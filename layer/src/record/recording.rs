@@ -11,6 +11,7 @@ use super::schema::Role;
 use crate::generated::commands::COMMANDS;
 use crate::markers::{Mark, memory::Slots};
 use crate::objects::descriptors::Written;
+use crate::profile::recorder::Timing;
 use crate::queues::execution::Usage;
 
 /// Bounds the memory of one log, and keeps its positions within 32 bits.
@@ -68,6 +69,8 @@ pub struct Recording {
     pub ends_suspended: Option<bool>,
     pub gap: Option<&'static str>,
     pub usage: Usage,
+    /// Only while profiling.
+    pub timing: Option<Box<Timing>>,
 }
 
 impl Recording {

@@ -51,6 +51,7 @@ pub unsafe fn record(
         let (extra, step) = prepare(writer, info.role, words);
         writer.log.push(command, &extra);
         (info.arguments.pack)(&mut writer.log.bytes, words.as_ptr().cast());
+        crate::profile::recorder::on_command(writer, command, info, words);
         match info.role {
             Role::Barrier | Role::Barrier2 if writer.marks_behind_barriers() => {
                 barrier::pass_on_with_marker(writer, info.role, words, &extra, next)

@@ -1,0 +1,310 @@
+//! `VK_KHR_pipeline_executable_properties`. The driver is asked when a pipeline is created: by the time
+//! of a dump the pipeline may be gone, and the driver may not answer.
+
+use std::ffi::{CStr, c_void};
+use std::ptr;
+
+use ash::khr::pipeline_executable_properties as extension;
+use ash::vk::{self, PipelineCreateFlags as Flags, PipelineExecutableStatisticFormatKHR as Format};
+use crashtrace_dump::{
+    CompiledCode, CompiledPipeline, Executable, HexBytes, ShaderStage, ShaderUse,
+};
+use crashtrace_manifest::{CompiledCode as Setting, Profile, Settings};
+
+use crate::chain::{self, Chain};
+use crate::device::{Capabilities, Device};
+use crate::{ffi, health};
+
+const STATISTICS: Flags = Flags::CAPTURE_STATISTICS_KHR;
+const CODE: Flags = Flags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
+
+/// Whether the device should have the extension.
+pub fn is_wanted(settings: &Settings, capabilities: &Capabilities) -> bool {
+    match settings.compiled_code {
+        Setting::Auto => settings.profile != Profile::Off || has_guards(capabilities),
+        setting => setting == Setting::On,
+    }
+}
+
+fn has_guards(_capabilities: &Capabilities) -> bool {
+    false
+}
+
+fn is_guarded(_device: &Device, _shaders: &[ShaderUse]) -> bool {
+    false
+}
+
+pub(super) fn is_enabled(device: &Device, extension: &CStr) -> bool {
+    let mut added = device.capabilities.added.iter();
+    device.capabilities.application_enabled(extension)
+        || added.any(|name| name.as_bytes() == extension.to_bytes())
+}
+
+/// Why there is nothing on a pipeline or a shader object; `None` if nobody asked.
+pub(super) fn absent(device: &Device, is_pipeline: bool) -> Option<CompiledPipeline> {
+    let why = if !is_wanted(&device.instance.settings, &device.capabilities) {
+        return None;
+    } else if !device.hardware.offers(extension::NAME) {
+        "the driver gives no statistics or compiled code: it lacks VK_KHR_pipeline_executable_properties"
+    } else if !device.capabilities.describes_executables {
+        "the layer could not enable VK_KHR_pipeline_executable_properties"
+    } else if !is_pipeline {
+        "Vulkan gives no statistics or compiled code for shader objects"
+    } else {
+        "the driver was not asked about this pipeline: it came from a binary or a deferred operation, or needs compiled_code=on"
+    };
+    let mut compiled = CompiledPipeline::default();
+    compiled.missing = Some(why.into());
+    Some(compiled)
+}
+
+/// How the create info of each kind of pipeline begins.
+#[repr(C)]
+struct Head {
+    structure_type: vk::StructureType,
+    chain: *const c_void,
+    flags: Flags,
+}
+
+struct Asked {
+    flags: Flags,
+    guarded: bool,
+}
+
+/// Create infos with the flags that make the driver keep statistics and code.
+pub struct Capture<T> {
+    pub infos: Vec<T>,
+    asked: Vec<Option<Asked>>,
+    _chains: Vec<Chain>,
+}
+
+impl<T: Copy> Capture<T> {
+    /// `None` if the infos can go down as they are.
+    ///
+    /// # Safety
+    /// `infos` are valid create infos of pipelines, and outlive the result.
+    #[inline]
+    pub unsafe fn new(
+        device: &Device,
+        infos: &[T],
+        shaders: impl Fn(&T) -> Vec<ShaderUse>,
+    ) -> Option<Self> {
+        if !device.capabilities.describes_executables {
+            return None;
+        }
+        health::contain(|| {
+            let (mut infos, mut chains) = (infos.to_vec(), Vec::new());
+            let ask = |info: &mut T| {
+                let shaders = shaders(info);
+                // SAFETY: the caller's promise.
+                unsafe {
+                    ask(
+                        device,
+                        &mut *ptr::from_mut(info).cast(),
+                        &shaders,
+                        &mut chains,
+                    )
+                }
+            };
+            Self {
+                asked: infos.iter_mut().map(ask).collect(),
+                infos,
+                _chains: chains,
+            }
+        })
+    }
+
+    /// # Safety
+    /// These were created from the infos and are tracked, and the application does not have them yet.
+    pub unsafe fn keep(self, device: &Device, pipelines: &[vk::Pipeline]) {
+        health::contain(|| {
+            let functions = extension::DeviceFn::load(|name| {
+                // SAFETY: the device is alive.
+                let found = unsafe { (device.next.proc_addr)(device.handle, name.as_ptr()) };
+                found.map_or(ptr::null(), |function| function as _)
+            });
+            for (pipeline, asked) in pipelines.iter().zip(self.asked) {
+                if let (Some(object), Some(asked)) = (device.objects.get(*pipeline), asked) {
+                    // SAFETY: the caller's promise.
+                    let compiled = unsafe { describe(device, &functions, *pipeline, &asked) };
+                    device.pipelines.add_compiled(&object, compiled);
+                }
+            }
+        });
+    }
+}
+
+/// Adds the flags. `None` if there will be nothing to ask.
+unsafe fn ask(
+    device: &Device,
+    head: &mut Head,
+    shaders: &[ShaderUse],
+    chains: &mut Vec<Chain>,
+) -> Option<Asked> {
+    // SAFETY: the chain is valid.
+    let (wide, libraries) = unsafe {
+        (
+            chain::find::<vk::PipelineCreateFlags2CreateInfoKHR>(head.chain),
+            chain::find::<vk::PipelineLibraryCreateInfoKHR>(head.chain),
+        )
+    };
+    let given = wide.map_or(head.flags, |wide| {
+        Flags::from_raw(wide.flags.as_raw() as u32)
+    });
+    let is_library = given.contains(Flags::LIBRARY_KHR);
+    let is_linked = is_library || libraries.is_some_and(|info| info.library_count > 0);
+    let (settings, guarded) = (&device.instance.settings, is_guarded(device, shaders));
+    let is_binary = |used: &ShaderUse| used.code == crashtrace_dump::ShaderCode::Binary;
+    let flags = match settings.compiled_code {
+        // A binary fits only the create info that it was made from.
+        _ if !is_linked && shaders.iter().any(is_binary) => return None,
+        Setting::On => STATISTICS | CODE,
+        // Libraries and what links them must all capture code, or none of them.
+        _ if guarded && !is_linked => STATISTICS | CODE,
+        _ if guarded || settings.profile != Profile::Off => STATISTICS,
+        _ => return None,
+    };
+    if wide.is_some() {
+        // SAFETY: the chain is valid, and outlives the copy.
+        let mut chain = unsafe { Chain::new(head.chain) };
+        chain.edit(vk::StructureType::PIPELINE_CREATE_FLAGS_2_CREATE_INFO_KHR)?[0] |=
+            u64::from(flags.as_raw());
+        head.chain = chain.head();
+        chains.push(chain);
+    } else {
+        head.flags |= flags;
+    }
+    (!is_library).then_some(Asked { flags, guarded })
+}
+
+/// Vulkan's two calls: for the count, and for the items.
+fn list<T: Default + Clone>(
+    query: impl Fn(&mut u32, *mut T) -> vk::Result,
+) -> Result<Vec<T>, vk::Result> {
+    let mut count = 0;
+    query(&mut count, ptr::null_mut()).result()?;
+    let mut items = vec![T::default(); count as usize];
+    if count > 0 {
+        query(&mut count, items.as_mut_ptr()).result()?;
+    }
+    items.truncate(count as usize);
+    Ok(items)
+}
+
+unsafe fn describe(
+    device: &Device,
+    functions: &extension::DeviceFn,
+    pipeline: vk::Pipeline,
+    asked: &Asked,
+) -> CompiledPipeline {
+    let executable = |(index, properties): (u32, &vk::PipelineExecutablePropertiesKHR)| {
+        let info = vk::PipelineExecutableInfoKHR::default()
+            .pipeline(pipeline)
+            .executable_index(index);
+        let mut executable = Executable::default();
+        executable.name = ffi::array_text(&properties.name);
+        executable.subgroup_size = properties.subgroup_size;
+        let bits = (0..32).map(|bit| properties.stages.as_raw() & 1 << bit);
+        executable.stages = bits
+            .filter(|bit| *bit != 0)
+            .map(ShaderStage::from_bit)
+            .collect();
+        // SAFETY: the pipeline has this executable, and was created with the flag for each query.
+        unsafe {
+            let query = functions.get_pipeline_executable_statistics_khr;
+            let statistics = list(|count, out| query(device.handle, &info, count, out))?;
+            executable.statistics = statistics.iter().map(statistic).collect();
+            if asked.flags.contains(CODE) {
+                executable.code = code(device, functions, &info)?;
+            }
+        }
+        Ok(executable)
+    };
+    let info = vk::PipelineInfoKHR::default().pipeline(pipeline);
+    let query = functions.get_pipeline_executable_properties_khr;
+    // SAFETY: the pipeline is alive, and the feature is on.
+    let found =
+        list(|count, out| unsafe { query(device.handle, &info, count, out) }).and_then(|all| {
+            (0..)
+                .zip(&all)
+                .map(executable)
+                .collect::<Result<Vec<_>, _>>()
+        });
+
+    let mut compiled = CompiledPipeline::default();
+    compiled.guarded = asked.guarded;
+    compiled.missing = match &found {
+        Err(error) => Some(format!(
+            "the driver's query for statistics and code gave {error:?}"
+        )),
+        Ok(all)
+            if all
+                .iter()
+                .all(|it| it.statistics.is_empty() && it.code.is_empty()) =>
+        {
+            Some("the driver gave no statistics and no compiled code".into())
+        }
+        Ok(all) if asked.flags.contains(CODE) && all.iter().all(|it| it.code.is_empty()) => {
+            Some("the driver gave statistics but no compiled code".into())
+        }
+        Ok(_) => None,
+    };
+    compiled.executables = found.unwrap_or_default();
+    compiled
+}
+
+fn statistic(statistic: &vk::PipelineExecutableStatisticKHR) -> (String, String) {
+    // SAFETY: the format tells which member the driver wrote.
+    let value = unsafe {
+        match statistic.format {
+            Format::BOOL32 => (statistic.value.b32 != 0).to_string(),
+            Format::INT64 => statistic.value.i64.to_string(),
+            Format::FLOAT64 => statistic.value.f64.to_string(),
+            _ => statistic.value.u64.to_string(),
+        }
+    };
+    (ffi::array_text(&statistic.name), value)
+}
+
+unsafe fn code(
+    device: &Device,
+    functions: &extension::DeviceFn,
+    info: &vk::PipelineExecutableInfoKHR,
+) -> Result<Vec<CompiledCode>, vk::Result> {
+    let query = functions.get_pipeline_executable_internal_representations_khr;
+    // SAFETY: as in `describe`. With no data pointers, this gives the sizes.
+    let mut forms = list(|count, out| unsafe { query(device.handle, info, count, out) })?;
+    let mut contents: Vec<_> = forms.iter().map(|form| vec![0u8; form.data_size]).collect();
+    for (form, bytes) in forms.iter_mut().zip(&mut contents) {
+        form.p_data = bytes.as_mut_ptr().cast();
+    }
+    if !forms.is_empty() {
+        // SAFETY: each pointer leads to as many bytes as its size says.
+        unsafe {
+            query(
+                device.handle,
+                info,
+                &mut (forms.len() as u32),
+                forms.as_mut_ptr(),
+            )
+        }
+        .result()?;
+    }
+    let convert =
+        |(form, mut bytes): (&vk::PipelineExecutableInternalRepresentationKHR, Vec<u8>)| {
+            let mut code = CompiledCode::default();
+            code.name = ffi::array_text(&form.name);
+            bytes.truncate(form.data_size);
+            if form.is_text == vk::FALSE {
+                code.binary = HexBytes(bytes);
+            } else {
+                code.text = Some(
+                    String::from_utf8_lossy(&bytes)
+                        .trim_end_matches('\0')
+                        .into(),
+                );
+            }
+            code
+        };
+    Ok(forms.iter().zip(contents).map(convert).collect())
+}
