@@ -2,11 +2,13 @@
 #![forbid(unsafe_code)]
 
 mod choices;
+mod file;
 mod guard;
 mod json;
 mod page;
 mod settings;
 mod sources;
+mod spelling;
 mod table;
 
 pub use choices::{
@@ -16,6 +18,7 @@ pub use guard::Guard;
 pub use json::manifest_json;
 pub use page::settings_page;
 pub use settings::Settings;
+pub use sources::settings_file;
 pub use table::{SETTINGS, Setting};
 
 pub const LAYER_NAME: &str = "VK_LAYER_crashtrace";

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::sources::{SettingsFile, absolute_variable, home};
+use crate::file::SettingsFile;
+use crate::sources::{absolute_variable, home, read_settings_file};
+use crate::spelling::unquoted_value;
 use crate::table::variable_of;
 use crate::{
     BindingReports, CompiledCode, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, Profile,
@@ -58,13 +60,10 @@ impl Settings {
     /// `VK_EXT_layer_settings`, with booleans as `true` and `false` and lists joined by commas.
     /// Also returns warnings of one line each.
     pub fn load(api: &[(String, String)]) -> (Self, Vec<String>) {
-        let (file, mut warnings) = SettingsFile::find();
-        let (settings, more) = Self::resolve(&|name| std::env::var_os(name), &file, api);
-        warnings.extend(more);
-        (settings, warnings)
+        Self::resolve(&|name| std::env::var_os(name), &read_settings_file(), api)
     }
 
-    fn resolve(
+    pub(crate) fn resolve(
         environment: &dyn Fn(&str) -> Option<OsString>,
         file: &SettingsFile,
         api: &[(String, String)],
@@ -82,11 +81,12 @@ impl Settings {
                 ),
             ]
             .into_iter()
-            .find_map(|(value, source)| Some((value.filter(|v| !v.is_empty())?, source.to_owned())))
+            .filter_map(|(value, source)| Some((unquoted_value(value?), source.to_owned())))
+            .find(|(value, _)| !value.is_empty())
         };
 
         let mut settings = Self::default();
-        let mut warnings = Vec::new();
+        let mut warnings = file.warnings.clone();
         for setting in SETTINGS {
             if let Some((value, source)) = look_up(setting.key)
                 && setting.apply(&mut settings, &value).is_none()

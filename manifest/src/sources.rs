@@ -1,62 +1,66 @@
-//! Finding and reading `vk_layer_settings.txt`.
+//! Finding `vk_layer_settings.txt`.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-const FILE_NAME: &str = "vk_layer_settings.txt";
+use crate::file::{FILE_NAME, SettingsFile};
 
-/// This layer's lines of the file, without their prefix. Of two lines with one key the last wins.
-#[derive(Default)]
-pub(crate) struct SettingsFile(BTreeMap<String, String>);
+const PATH_VARIABLE: &str = "VK_LAYER_SETTINGS_PATH";
 
-impl SettingsFile {
-    /// Reads the first file found, as Khronos's layers do. Also returns warnings.
-    pub fn find() -> (Self, Vec<String>) {
-        let data =
-            absolute_variable("XDG_DATA_HOME").or_else(|| Some(home()?.join(".local/share")));
-        let named = std::env::var_os("VK_LAYER_SETTINGS_PATH").map(PathBuf::from);
-        let places = [
-            data.map(|dir| dir.join("vulkan/settings.d").join(FILE_NAME)),
-            named.map(|path| {
-                if path.is_dir() {
-                    path.join(FILE_NAME)
-                } else {
-                    path
-                }
-            }),
-            Some(FILE_NAME.into()),
-        ];
-        let Some(path) = places.into_iter().flatten().find(|path| path.is_file()) else {
-            return Default::default();
-        };
+/// The `vk_layer_settings.txt` that is read: the first found, as with Khronos's layers.
+pub fn settings_file() -> Option<PathBuf> {
+    let mut places = configured()
+        .into_iter()
+        .chain(named())
+        .chain([FILE_NAME.into()]);
+    let found = places.find(|path| path.is_file())?;
+    Some(std::path::absolute(&found).unwrap_or(found))
+}
+
+pub(crate) fn read_settings_file() -> SettingsFile {
+    let mut file = SettingsFile::default();
+    if let Some(path) = settings_file() {
         match std::fs::read(&path) {
-            Ok(bytes) => (Self::parse(&String::from_utf8_lossy(&bytes)), Vec::new()),
-            Err(error) => (
-                Self::default(),
-                vec![format!("cannot read {path:?}: {error}")],
-            ),
+            Ok(bytes) => file = SettingsFile::decode(&bytes),
+            Err(error) => file.warnings.push(format!("cannot read {path:?}: {error}")),
         }
     }
+    file
+}
 
-    pub fn parse(text: &str) -> Self {
-        let entries = text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .filter_map(|line| {
-                let (key, value) = line.split('#').next()?.split_once('=')?;
-                let key = key.trim().strip_prefix("crashtrace.")?;
-                Some((key.to_owned(), value.trim().to_owned()))
-            });
-        Self(entries.collect())
-    }
+fn named() -> Option<PathBuf> {
+    let value = crate::spelling::unquoted_value(std::env::var_os(PATH_VARIABLE)?);
+    Some(file_at(value.into()))
+}
 
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+fn file_at(path: PathBuf) -> PathBuf {
+    match path.is_dir() {
+        true => path.join(FILE_NAME),
+        false => path,
     }
+}
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+/// Where Vulkan Configurator puts its file.
+#[cfg(not(windows))]
+fn configured() -> Vec<PathBuf> {
+    let data = absolute_variable("XDG_DATA_HOME").or_else(|| Some(home()?.join(".local/share")));
+    Vec::from_iter(data.map(|folder| folder.join("vulkan/settings.d").join(FILE_NAME)))
+}
+
+/// Where Vulkan Configurator puts its file. Each value's name is a path, and its data is 0.
+#[cfg(windows)]
+fn configured() -> Vec<PathBuf> {
+    use windows_registry::{CURRENT_USER, LOCAL_MACHINE};
+    let mut paths = Vec::new();
+    for hive in [LOCAL_MACHINE, CURRENT_USER] {
+        if let Ok(key) = hive.open(r"Software\Khronos\Vulkan\Settings") {
+            for (name, value) in key.values().into_iter().flatten() {
+                if u32::try_from(value).is_ok_and(|off| off == 0) {
+                    paths.push(file_at(name.into()));
+                }
+            }
+        }
     }
+    paths
 }
 
 /// The XDG specification says to ignore a relative path.

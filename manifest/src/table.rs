@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use crate::choices::Choice;
+use crate::spelling::{number, unquoted, word};
 use crate::{
     BindingReports, CompiledCode, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers, Profile,
     Settings, Signals,
@@ -166,27 +167,41 @@ impl Setting {
         self.apply(&mut Settings::default(), value).is_some()
     }
 
-    /// As the user would spell it. Empty for folders, whose defaults depend on the machine.
-    pub(crate) fn default_text(&self) -> String {
-        let mut defaults = Settings::default();
+    /// Its value, as the user would spell it.
+    pub fn value_in(&self, settings: &Settings) -> String {
+        let mut settings = settings.clone();
+        let shown = |folder: &PathBuf| folder.display().to_string();
         match self.kind {
-            Kind::Word { get, .. } => get(&defaults),
-            Kind::Milliseconds(field) => field(&mut defaults).to_string(),
-            Kind::Count(field) => field(&mut defaults).to_string(),
-            Kind::Guard => defaults.guard.to_string(),
-            Kind::Folder(_) | Kind::Folders(_) => String::new(),
+            Kind::Word { get, .. } => get(&settings),
+            Kind::Milliseconds(field) => field(&mut settings).to_string(),
+            Kind::Count(field) => field(&mut settings).to_string(),
+            Kind::Guard => settings.guard.to_string(),
+            Kind::Folder(field) => shown(field(&mut settings)),
+            Kind::Folders(field) => {
+                Vec::from_iter(field(&mut settings).iter().map(shown)).join(", ")
+            }
+        }
+    }
+
+    /// Empty for a folder, whose default depends on the machine.
+    pub(crate) fn default_text(&self) -> String {
+        match self.kind {
+            Kind::Folder(_) => String::new(),
+            _ => self.value_in(&Settings::default()),
         }
     }
 
     /// `None`, with `settings` unchanged, for a bad value.
     pub(crate) fn apply(&self, settings: &mut Settings, value: &OsStr) -> Option<()> {
         match self.kind {
-            Kind::Word { set, .. } => set(settings, &word(value)?)?,
-            Kind::Guard => settings.guard = Guard::parse(&word(value)?)?,
-            Kind::Count(field) => {
-                *field(settings) = word(value)?.parse().ok().filter(|count| *count > 0)?
+            Kind::Word { set, choices, .. } => {
+                let word = word(value)?;
+                set(settings, &word)
+                    .or_else(|| set(settings, &switch(&word, choices, self.default_text())?))?
             }
-            Kind::Milliseconds(field) => *field(settings) = value.to_str()?.trim().parse().ok()?,
+            Kind::Guard => settings.guard = Guard::parse(&word(value)?)?,
+            Kind::Count(field) => *field(settings) = number(value).filter(|count| *count > 0)?,
+            Kind::Milliseconds(field) => *field(settings) = number(value)?,
             Kind::Folder(field) => *field(settings) = folder(value.into()),
             Kind::Folders(field) => *field(settings) = folders(value),
         }
@@ -194,14 +209,15 @@ impl Setting {
     }
 }
 
-fn word(value: &OsStr) -> Option<String> {
-    let word = value.to_str()?.trim().to_ascii_lowercase();
-    // VK_EXT_layer_settings has booleans, and they are natural for on and off.
-    Some(match word.as_str() {
-        "true" => "on".into(),
-        "false" => "off".into(),
-        _ => word,
-    })
+/// What `on` or `off` means to a setting that can be turned off but lacks that very word.
+fn switch(word: &str, choices: &[Choice], default: String) -> Option<String> {
+    let mut words = choices.iter().map(|choice| choice.word);
+    let off = words.find(|word| ["off", "none"].contains(word))?;
+    match word {
+        "off" => Some(off.into()),
+        "on" => (default != off).then_some(default),
+        _ => None,
+    }
 }
 
 /// Made absolute now, because the application may change its working folder before it crashes.
@@ -223,7 +239,7 @@ fn folders(list: &OsStr) -> Vec<PathBuf> {
     for part in std::env::split_paths(list) {
         match part.to_str() {
             Some(text) if !part.is_dir() => {
-                let names = text.split(',').map(str::trim);
+                let names = text.split(',').map(str::trim).map(unquoted);
                 found.extend(names.filter(|name| !name.is_empty()).map(PathBuf::from));
             }
             _ => found.push(part),
