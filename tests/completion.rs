@@ -104,3 +104,30 @@ fn a_program_that_ignores_a_loss_piles_nothing_up() {
     let snapshot = outcome.assert_success().dumps[1].snapshot();
     assert!(snapshot.queues[0].submissions.len() <= 1, "{outcome}");
 }
+
+#[test]
+fn a_submit_reaches_the_driver_once_and_its_fence_stays_the_applications() {
+    let child = Child::new()
+        .validation()
+        .sim("offer", "")
+        .set("watchdog_ms", "0");
+    let outcome = child.run(|| {
+        let stage = Stage::new()?;
+        let (gpu, sim) = (&stage.gpu, Sim::of(&stage.gpu)?);
+        let (buffers, fence) = ([stage.record(stage.scratch.address)?], gpu.fence("frame")?);
+        let before = sim.count("vkQueueSubmit");
+        for _ in 0..ROUNDS {
+            gpu.submit_with(Submit {
+                buffers: &buffers,
+                fence,
+                ..Submit::default()
+            })?;
+            gpu.wait_patiently(fence)?;
+            // SAFETY: the fence is signalled.
+            unsafe { gpu.device.reset_fences(&[fence]) }?;
+        }
+        assert_eq!(sim.count("vkQueueSubmit") - before, ROUNDS as u64);
+        Ok(())
+    });
+    outcome.assert_success().assert_clean();
+}

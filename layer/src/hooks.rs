@@ -62,6 +62,7 @@ pub fn device_hook(name: &CStr) -> Option<AnyFunction> {
         objects::sync::HOOKS,
         crate::profile::passes::HOOKS,
         queues::HOOKS,
+        queues::borrowed::HOOKS,
         queues::submit::HOOKS,
         queues::waits::HOOKS,
         crash::khr_fault::HOOKS,

@@ -226,7 +226,7 @@ impl Catalog {
                 external: semaphore.external,
             },
             Kind::Event(event) => Detail::Event { set: event.set },
-            Kind::Fence => Detail::Fence,
+            Kind::Fence(_) => Detail::Fence,
             Kind::Swapchain { .. } => Detail::Swapchain,
             _ => return None,
         };

@@ -213,11 +213,12 @@ impl Slots {
     /// # Safety
     /// The device is alive.
     pub unsafe fn clear(&self) {
-        for chunk in self.chunks_in_use() {
+        let starts = (0..self.used).step_by(CHUNK_WORDS as usize);
+        for (chunk, start) in self.chunks.iter().zip(starts) {
             let words = chunk.host_address as *mut u32;
             // SAFETY: the chunk is mapped while the device lives, and belongs to this recording.
             unsafe {
-                words.write_bytes(0, CHUNK_WORDS as usize);
+                words.write_bytes(0, CHUNK_WORDS.min(self.used - start) as usize);
                 words.write_volatile(INTACT);
             }
         }

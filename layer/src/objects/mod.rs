@@ -106,7 +106,7 @@ pub enum Kind {
     CommandPool(crate::record::buffer::Pool),
     Semaphore(sync::Semaphore),
     Event(sync::Event),
-    Fence,
+    Fence(sync::Fence),
     Swapchain {
         images: Vec<vk::Image>,
     },

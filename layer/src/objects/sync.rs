@@ -19,7 +19,6 @@ hook_table! {
     set_event: c"vkSetEvent",
     reset_event: c"vkResetEvent",
     create_fence: c"vkCreateFence",
-    destroy_fence: c"vkDestroyFence",
 }
 
 pub struct Semaphore {
@@ -37,6 +36,18 @@ pub struct Event {
     pub device_only: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fence {
+    /// New or reset, and not submitted since.
+    Unsignalled,
+    /// The layer watches this submission through it.
+    Follows {
+        queue: u32,
+        serial: u64,
+    },
+    Unknown,
+}
+
 impl Semaphore {
     pub fn reached(&mut self, value: u64) {
         self.value = self.value.map(|known| known.max(value));
@@ -49,6 +60,20 @@ impl Object {
             Some(change(semaphore))
         } else {
             None
+        }
+    }
+
+    pub fn fence(&self) -> Option<Fence> {
+        match self.state.lock().kind {
+            Kind::Fence(fence) => Some(fence),
+            _ => None,
+        }
+    }
+
+    pub fn replace_fence(&self, new: Fence) -> Option<Fence> {
+        match &mut self.state.lock().kind {
+            Kind::Fence(fence) => Some(std::mem::replace(fence, new)),
+            _ => None,
         }
     }
 
@@ -93,8 +118,11 @@ fn event(_: &Device, info: &vk::EventCreateInfo) -> Kind {
     })
 }
 
-fn fence(_: &Device, _: &vk::FenceCreateInfo) -> Kind {
-    Kind::Fence
+fn fence(_: &Device, info: &vk::FenceCreateInfo) -> Kind {
+    Kind::Fence(match info.flags.contains(vk::FenceCreateFlags::SIGNALED) {
+        true => Fence::Unknown,
+        false => Fence::Unsignalled,
+    })
 }
 
 create_hook!(
@@ -120,7 +148,6 @@ create_hook!(
 );
 destroy_hook!(destroy_semaphore, v1_0().destroy_semaphore, vk::Semaphore);
 destroy_hook!(destroy_event, v1_0().destroy_event, vk::Event);
-destroy_hook!(destroy_fence, v1_0().destroy_fence, vk::Fence);
 
 /// Makes a call that changes an object, and notes the change, while no query of the layer's runs.
 unsafe fn change(

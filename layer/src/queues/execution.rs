@@ -4,7 +4,8 @@
 //! It cannot while a simultaneous-use buffer is still pending, and then they say less.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
 use crashtrace_dump::MarkerState;
 
@@ -15,6 +16,7 @@ use crate::record::recording::Recording;
 pub struct Usage {
     /// Rises each time the words are cleared.
     generation: AtomicU64,
+    /// Counted only for simultaneous use.
     pending: AtomicU32,
     queue: AtomicU32,
     /// It is pending on more than one queue, and any of them may have written a word.
@@ -64,30 +66,39 @@ impl Execution {
         };
         let usage = &recording.usage;
         // Without simultaneous use, a submission proves that the one before it is over.
-        let is_fresh = usage.pending.fetch_add(1, SeqCst) == 0 || !recording.simultaneous;
+        let is_fresh = !recording.simultaneous || usage.pending.fetch_add(1, SeqCst) == 0;
         if is_fresh {
-            usage.generation.fetch_add(1, SeqCst);
-            usage.queue.store(queue, SeqCst);
-            usage.on_several_queues.store(false, SeqCst);
+            // Only one thread at a time can be here.
+            usage
+                .generation
+                .store(usage.generation.load(Relaxed) + 1, Relaxed);
+            usage.queue.store(queue, Relaxed);
+            usage.on_several_queues.store(false, Relaxed);
+            fence(Release);
             // SAFETY: the caller's promise.
             unsafe { recording.slots.clear() };
         } else if usage.queue.load(SeqCst) != queue {
             usage.on_several_queues.store(true, SeqCst);
         }
+        let parent = (!recording.secondaries.is_empty()).then(|| Arc::clone(&recording));
         list.push(Self {
             handle,
-            recording: Some(Arc::clone(&recording)),
             generation: usage.generation.load(SeqCst),
+            recording: Some(recording),
             is_fresh,
         });
-        for (handle, secondary) in &recording.secondaries {
+        for (handle, secondary) in parent.iter().flat_map(|parent| &parent.secondaries) {
             // SAFETY: the caller's promise.
             unsafe { Self::start(list, *handle, secondary.clone(), queue) };
         }
     }
 
     pub fn end(&self) {
-        if let Some(recording) = &self.recording {
+        if let Some(recording) = self
+            .recording
+            .as_ref()
+            .filter(|recording| recording.simultaneous)
+        {
             recording.usage.pending.fetch_sub(1, SeqCst);
         }
     }
@@ -122,6 +133,7 @@ impl Execution {
         // SAFETY: the caller's promise.
         let state = unsafe { recording.slots.state(mark.slot) };
         // Checked after the read, as another thread may be clearing the words.
+        fence(Acquire);
         match state {
             _ if self.is_superseded() => MarkerState::Reached,
             MarkerState::Reached if !self.owns_words() => MarkerState::Unknown,

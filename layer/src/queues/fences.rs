@@ -1,27 +1,31 @@
-//! The layer's own fences, which tell it when work ends whether or not the application asks.
+//! The layer's own fences, which tell it when work ends that has no fence to borrow.
 
 use std::time::Duration;
 
 use ash::vk;
 
-use super::Queue;
+use super::{Queue, borrowed};
 use crate::device::Device;
 
 /// How long vkDestroyDevice waits for a fence that follows work which the application knows is over.
 const TEARDOWN_LIMIT: Duration = Duration::from_secs(1);
-/// The poller recycles fences. A burst of submissions polls too, once in this many new fences.
-const POLL_INTERVAL: usize = 64;
+/// The poller recycles fences. A burst of submissions polls too, once in this many new fences:
+/// NVIDIA's driver takes 0.4 ms to create one.
+const POLL_INTERVAL: usize = 8;
 
 /// A fence for work that the application is submitting to this queue.
 pub fn take(device: &Device, queue: &Queue) -> Option<vk::Fence> {
     let is_worth_polling = {
-        let state = queue.state.lock();
-        state.spare_fences.is_empty() && (state.fences.len() + 1).is_multiple_of(POLL_INTERVAL)
+        let mut state = queue.state.lock();
+        if let Some(spare) = state.spare_fences.pop() {
+            return Some(spare);
+        }
+        (state.fences.len() + 1).is_multiple_of(POLL_INTERVAL)
     };
     // SAFETY: the application is making a call on the device. A loss shows in that call too.
     unsafe {
         if is_worth_polling {
-            _ = poll(device, queue);
+            _ = poll_own(device, queue);
         }
         let spare = queue.state.lock().spare_fences.pop();
         spare.or_else(|| {
@@ -39,6 +43,11 @@ pub fn take(device: &Device, queue: &Queue) -> Option<vk::Fence> {
 /// # Safety
 /// The device is alive.
 pub unsafe fn poll(device: &Device, queue: &Queue) -> Result<(), vk::Result> {
+    // SAFETY: the caller's promise.
+    unsafe { poll_own(device, queue).and_then(|()| borrowed::poll(device, queue)) }
+}
+
+unsafe fn poll_own(device: &Device, queue: &Queue) -> Result<(), vk::Result> {
     let Some(_turn) = queue.fence_turn.try_lock() else {
         return Ok(());
     };

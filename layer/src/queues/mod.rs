@@ -1,6 +1,7 @@
 //! Queues, and the work that they have not finished.
 
 pub mod blocked;
+pub mod borrowed;
 pub mod execution;
 pub mod fences;
 pub mod monitor;
@@ -13,7 +14,7 @@ mod watchdog;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ash::vk;
+use ash::vk::{self, Handle};
 use crashtrace_dump::{MarkerBackend, PendingRange};
 use parking_lot::{Mutex, RwLock};
 
@@ -22,6 +23,7 @@ use crate::ffi;
 use crate::health::Feature;
 use crate::hooks::hook_table;
 use crate::markers::Policy;
+use crate::registry::Registry;
 use state::QueueState;
 
 hook_table! {
@@ -38,6 +40,7 @@ pub struct Queue {
     pub family: u32,
     pub index: u32,
     pub backend: MarkerBackend,
+    borrows_fences: bool,
     /// Never held across a call to the driver.
     pub state: Mutex<QueueState>,
     /// Keeps the layer's order of submissions that of the driver, also on an internally synchronised queue.
@@ -52,6 +55,7 @@ pub struct Queue {
 #[derive(Default)]
 pub struct Queues {
     list: RwLock<Vec<Arc<Queue>>>,
+    by_handle: Registry<Queue>,
     last_serial: AtomicU64,
     frame: AtomicU64,
 }
@@ -61,12 +65,9 @@ impl Queues {
         self.list.read_recursive().clone()
     }
 
-    pub fn find(&self, handle: vk::Queue) -> Option<Arc<Queue>> {
-        self.list
-            .read_recursive()
-            .iter()
-            .find(|queue| queue.handle == handle)
-            .cloned()
+    pub fn find(&self, handle: vk::Queue) -> Option<&Queue> {
+        // SAFETY: a queue is added once and never removed.
+        unsafe { self.by_handle.get(handle.as_raw()) }
     }
 
     pub fn frame(&self) -> u64 {
@@ -125,18 +126,24 @@ fn add(device: &Device, handle: vk::Queue, family: u32, index: u32) {
         let mut list = device.queues.list.write();
         if handle != vk::Queue::null() && list.iter().all(|queue| queue.handle != handle) {
             let position = list.len() as u32;
-            list.push(Arc::new(Queue {
+            let queue = Arc::new(Queue {
                 handle,
                 position,
                 family,
                 index,
                 backend: Policy::choose(device, family, false).backend,
+                borrows_fences: borrowed::is_allowed(device),
                 state: Mutex::default(),
                 submit_turn: Mutex::default(),
                 fence_turn: Mutex::default(),
                 first_pending: AtomicU64::new(0),
                 last_pending: AtomicU64::new(0),
-            }));
+            });
+            device
+                .queues
+                .by_handle
+                .insert(handle.as_raw(), Arc::clone(&queue));
+            list.push(queue);
         }
     });
 }

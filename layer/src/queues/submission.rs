@@ -23,8 +23,10 @@ pub struct Submission {
     pub frame: u64,
     pub at: Instant,
     pub fence: Option<Arc<Object>>,
-    /// A fence of the layer's follows it, so the layer learns of its end whatever the application does.
+    /// The layer polls a fence that follows it, and so learns of its end whatever the application does.
     pub is_watched: bool,
+    /// That fence is the application's.
+    pub borrows_fence: bool,
     pub queue_labels: Labels,
     pub open_labels: Labels,
     pub batches: Vec<Batch>,
@@ -81,9 +83,10 @@ impl<'a> Builder<'a> {
                 .then(|| device.objects.get(fence))
                 .flatten(),
             is_watched: false,
+            borrows_fence: false,
             queue_labels: Labels::default(),
             open_labels: Labels::default(),
-            batches: Vec::new(),
+            batches: Vec::with_capacity(1),
             executions: Vec::new(),
             last_reading: None,
         };
@@ -109,8 +112,12 @@ impl<'a> Builder<'a> {
             .filter_map(|named| self.semaphore(named, None))
             .collect();
         let first = self.submission.executions.len();
+        self.submission
+            .executions
+            .reserve(command_buffers.size_hint().0);
         for handle in command_buffers {
-            let recording = buffer::sealed(handle);
+            // SAFETY: the application is submitting the command buffer.
+            let recording = unsafe { buffer::sealed(handle) };
             if let Some(recording) = &recording {
                 if recording.is_in_simultaneous_use() {
                     // Its last run is often over by now, and then its markers can be cleared.

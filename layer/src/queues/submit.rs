@@ -11,10 +11,11 @@ use crashtrace_manifest::Markers;
 
 use super::blocked::Wait;
 use super::submission::{Builder, Named, SemaphoreUse, Submission};
-use super::{Queue, fences, monitor};
+use super::{Queue, borrowed, fences, monitor};
 use crate::device::{self, Device};
 use crate::health::Feature;
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
+use crate::objects::sync::Fence;
 use crate::{chain, ffi};
 
 hook_table! {
@@ -48,7 +49,7 @@ fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
     // Recorded first: the work may fault before the driver returns.
     let noted = device
         .health
-        .run(Feature::Submissions, || note(device, &queue, &call));
+        .run(Feature::Submissions, || note(device, queue, &call));
     // No fence follows a present. It may block for a frame, and an overlay may submit from inside it.
     let turn = (call.kind != SubmissionKind::Present).then_some(turn);
     let own_fence = noted.and_then(|(_, own_fence)| own_fence);
@@ -70,7 +71,7 @@ fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
             unsafe { (device.next.v1_0().queue_submit)(handle, 0, std::ptr::null(), fence) };
     }
     device.health.run(Feature::Submissions, || {
-        conclude(&queue, serial, own_fence, result, fence_result)
+        conclude(queue, serial, own_fence, result, fence_result)
     });
     drop(turn);
     _ = device.check(call.name, fence_result);
@@ -80,7 +81,7 @@ fn run(device: &Device, handle: vk::Queue, call: Call) -> vk::Result {
         && device.instance.settings.markers == Markers::Sync
     {
         let waited = device.health.run(Feature::Submissions, || {
-            finish_now(device, &queue, call.name)
+            finish_now(device, queue, call.name)
         });
         if waited == Some(vk::Result::ERROR_DEVICE_LOST) {
             return device.check(call.name, vk::Result::ERROR_DEVICE_LOST);
@@ -95,19 +96,27 @@ fn says_nothing(device: &Device, handle: vk::Queue, batches: u32, fence: vk::Fen
     batches == 0 && (fence == vk::Fence::null() || pending().is_none())
 }
 
-/// Gives the submission's serial, and the fence that is to follow it.
+/// Gives the submission's serial, and the layer's fence that is to follow it, if it needs one.
 fn note(device: &Device, queue: &Queue, call: &Call) -> (u64, Option<vk::Fence>) {
     let mut builder = Builder::new(device, queue, call.kind, call.fence);
     (call.describe)(&mut builder);
+    let borrows_fence = builder
+        .submission
+        .fence
+        .as_deref()
+        .is_some_and(borrowed::claim)
+        && call.kind == SubmissionKind::Submit
+        && queue.borrows_fences;
     let can_carry_fence = match call.kind {
-        SubmissionKind::Submit => true,
+        SubmissionKind::Submit => !borrows_fence,
         SubmissionKind::BindSparse => call.fence == vk::Fence::null(),
         SubmissionKind::Present => false,
     };
     let own_fence = can_carry_fence
         .then(|| fences::take(device, queue))
         .flatten();
-    builder.submission.is_watched = own_fence.is_some();
+    builder.submission.borrows_fence = borrows_fence;
+    builder.submission.is_watched = borrows_fence || own_fence.is_some();
     let serial = builder.submission.serial;
     queue.change(|state| state.push(builder));
     (serial, own_fence)
@@ -145,7 +154,17 @@ fn conclude(
             | vk::Result::ERROR_VALIDATION_FAILED_EXT => {
                 state.pending.remove(state.position(serial)?)?.undo();
             }
-            _ => {}
+            _ => {
+                let submission = state.get_mut(serial)?;
+                let lent = submission
+                    .fence
+                    .as_ref()
+                    .filter(|_| submission.borrows_fence)?;
+                lent.replace_fence(Fence::Follows {
+                    queue: queue.position,
+                    serial,
+                });
+            }
         }
         Some(())
     });

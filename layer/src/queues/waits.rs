@@ -126,7 +126,7 @@ unsafe extern "system" fn wait_for_fences(
         let result = observe(device, NAME, call, |_, submission| {
             tells_which && has_fence(submission, fences)
         });
-        // The layer's own fences would not do: they signal a little after the application's.
+        // A poll would not do: it gives way to the poller, and the layer's own fences signal later.
         if !tells_which && result == vk::Result::SUCCESS {
             for fence in in_use(device, fences) {
                 _ = fence_status(handle, fence);
@@ -212,7 +212,7 @@ unsafe extern "system" fn queue_wait_idle(handle: vk::Queue) -> vk::Result {
         let _blocked = device
             .queues
             .find(handle)
-            .map(|queue| device.blocked.enter(Wait::new(NAME).on_queue(&queue)));
+            .map(|queue| device.blocked.enter(Wait::new(NAME).on_queue(queue)));
         observe(
             device,
             NAME,

@@ -95,10 +95,14 @@ pub fn share(handle: u64) -> Option<Arc<CommandBuffer>> {
 }
 
 /// What this command buffer would run if it were submitted now.
-pub fn sealed(handle: vk::CommandBuffer) -> Option<Arc<Recording>> {
-    let buffer =
-        share(handle.as_raw()).filter(|buffer| buffer.device.health.works(Feature::Recording))?;
-    buffer.finished.lock().sealed.clone()
+///
+/// # Safety
+/// The command buffer is not freed during the call.
+pub unsafe fn sealed(handle: vk::CommandBuffer) -> Option<Arc<Recording>> {
+    // SAFETY: the caller's promise.
+    let buffer = unsafe { CommandBuffer::of(handle) }?;
+    (buffer.device.health.works(Feature::Recording))
+        .then(|| buffer.finished.lock().sealed.clone())?
 }
 
 pub fn forget_all(device: &Arc<Device>) {

@@ -151,10 +151,11 @@ unsafe fn prepare(writer: &mut Writer, role: Role, words: &[u64]) -> (Range<u32>
     (extra, step)
 }
 
-fn execute(writer: &mut Writer, secondaries: &[vk::CommandBuffer]) -> Range<u32> {
+unsafe fn execute(writer: &mut Writer, secondaries: &[vk::CommandBuffer]) -> Range<u32> {
     let start = writer.log.secondaries.len() as u32;
     for handle in secondaries {
-        let recording = buffer::sealed(*handle);
+        // SAFETY: valid usage: the secondary is alive.
+        let recording = unsafe { buffer::sealed(*handle) };
         writer.execute(recording.as_deref());
         if let Some(secondary) = &recording {
             (0..secondary.closed_labels).for_each(|_| writer.log.close_label());
