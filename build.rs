@@ -11,6 +11,11 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// Set it to type-check the program for a target that has no linker here.
 const SKIP: &str = "CRASHTRACE_BUILD_WITHOUT_LAYERS";
 
+/// Names a folder with the layers already built, as `cargo xtask dist` makes it. It may also hold
+/// a 32-bit layer and the notices of the layer's dependencies.
+const PREBUILT: &str = "CRASHTRACE_PREBUILT_LAYERS";
+const NOTICES: &str = "layer-notices.txt";
+
 /// The crates that end up in the layers.
 const SOURCES: [&str; 8] = [
     "analysis", "dump", "layer", "manifest", "profile", "sdk", "shaderdb", "simlayer",
@@ -42,26 +47,20 @@ fn main() -> Result<()> {
 
     // Clippy has an OUT_DIR of its own and never runs what it checks.
     let skip = env::var_os("CLIPPY_ARGS").is_some() || env::var_os(SKIP).is_some();
-    let built = if skip {
-        None
-    } else {
-        Some(build_layers(&out)?)
+    let prebuilt = env::var_os(PREBUILT).map(PathBuf::from);
+    let built = match &prebuilt {
+        Some(folder) => {
+            println!("cargo::rerun-if-changed={}", folder.display());
+            Some(folder.clone())
+        }
+        None if skip => None,
+        None => Some(build_layers(&out)?),
     };
 
     for (name, manifest, variable) in LAYERS {
-        let library = match env::var("CARGO_CFG_TARGET_OS")?.as_str() {
-            "windows" => format!("{name}.dll"),
-            "macos" => format!("lib{name}.dylib"),
-            _ => format!("lib{name}.so"),
-        };
+        let library = library_name(name)?;
         println!("cargo::rustc-env={variable}={library}");
-        let code = match &built {
-            Some(folder) => fs::read(folder.join(&library))?,
-            None => Vec::new(),
-        };
-        // By renaming, so that a running test keeps the library that it has mapped.
-        fs::write(carried.join("partial"), code)?;
-        fs::rename(carried.join("partial"), carried.join(&library))?;
+        carry(built.as_deref(), &library, &carried)?;
 
         let here = if library.ends_with(".dll") {
             r".\\"
@@ -72,12 +71,39 @@ fn main() -> Result<()> {
         let text = text.replace(&format!("./lib{name}.so"), &format!("{here}{library}"));
         fs::write(carried.join(format!("{name}.json")), text)?;
     }
+
+    let narrow = library_name("VkLayer_crashtrace_32")?;
+    println!("cargo::rustc-env=CRASHTRACE_LAYER_LIBRARY_32={narrow}");
+    for name in [&narrow, NOTICES] {
+        let source = prebuilt.as_deref().filter(|it| it.join(name).exists());
+        carry(source, name, &carried)?;
+    }
     Ok(())
+}
+
+fn library_name(name: &str) -> Result<String> {
+    Ok(match env::var("CARGO_CFG_TARGET_OS")?.as_str() {
+        "windows" => format!("{name}.dll"),
+        "macos" => format!("lib{name}.dylib"),
+        _ => format!("lib{name}.so"),
+    })
+}
+
+/// With no source, the file is empty.
+fn carry(source: Option<&Path>, name: &str, carried: &Path) -> Result<()> {
+    let contents = match source.map(|folder| folder.join(name)) {
+        Some(path) => fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))?,
+        None => Vec::new(),
+    };
+    // By renaming, so that a running test keeps the library that it has mapped.
+    fs::write(carried.join("partial"), contents)?;
+    Ok(fs::rename(carried.join("partial"), carried.join(name))?)
 }
 
 fn declare_inputs() -> Result<()> {
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     println!("cargo::rerun-if-env-changed={SKIP}");
+    println!("cargo::rerun-if-env-changed={PREBUILT}");
     for file in ["Cargo.toml", "Cargo.lock", "VkLayer_crashtrace.json"] {
         println!("cargo::rerun-if-changed={file}");
     }

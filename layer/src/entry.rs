@@ -89,7 +89,9 @@ unsafe extern "system" fn get_device_proc_addr(
     }
     let device = device?;
     let enabled = device.instance.enabled;
-    if let Some(hook) = hooks::find(&crate::sdk::HOOKS, name).filter(|_| enabled) {
+    let own = hooks::find(&crate::sdk::HOOKS, name);
+    let own = own.or_else(|| hooks::find(&instance::doctor::HOOKS, name));
+    if let Some(hook) = own.filter(|_| enabled) {
         return Some(hook);
     }
     if device.hides(name) {

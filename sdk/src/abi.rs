@@ -143,3 +143,11 @@ impl Callbacks {
         copy
     }
 }
+
+/// Between the layer and `crashtrace doctor` of one build; no part of the interface.
+#[doc(hidden)]
+pub const DESCRIBE_DEVICE_NAME: &CStr = c"vkDescribeDeviceToCrashtraceDoctor";
+
+/// Copies as much of a JSON text as fits, and returns its whole length.
+#[doc(hidden)]
+pub type DescribeDevice = unsafe extern "system" fn(vk::Device, *mut u8, usize) -> usize;

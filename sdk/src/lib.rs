@@ -19,10 +19,12 @@
 //! ```
 
 pub mod abi;
+mod bundle;
 mod callbacks;
 mod connection;
 mod registry;
 
+pub use bundle::enable_bundle;
 pub use callbacks::{Callbacks, Description, ShaderReason, Trigger};
 pub use connection::{Crashtrace, DumpStatus};
 

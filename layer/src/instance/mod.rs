@@ -1,6 +1,7 @@
 //! Instances: the settings, and the extensions that the layer needs from the start.
 
 pub mod bindings;
+pub mod doctor;
 mod layer_settings;
 
 use std::ffi::{CStr, c_void};

@@ -38,7 +38,7 @@ pub fn watch(device: &Device, earlier_threads: &[u64]) {
     });
 }
 
-fn is_watched(device: &Device) -> bool {
+pub fn is_watched(device: &Device) -> bool {
     device.instance.enabled
         && match device.instance.settings.signals {
             Signals::On => true,
