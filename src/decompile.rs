@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -12,7 +13,11 @@ use spirv_cross2::compile::glsl::GlslVersion;
 use spirv_cross2::targets::Glsl;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
+/// After this many runs that took too long, the process starts no more.
+const MAX_TIMEOUTS: u32 = 2;
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+
+static TIMEOUTS: AtomicU32 = AtomicU32::new(0);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -99,6 +104,7 @@ impl ChildDecompiler {
 
         let output = output.recv_timeout(self.time_limit);
         if output.is_err() {
+            TIMEOUTS.fetch_add(1, Ordering::Relaxed);
             // It may have ended by itself this instant.
             let _ = child.kill();
         }
@@ -130,6 +136,9 @@ impl ChildDecompiler {
 
 impl Decompiler for ChildDecompiler {
     fn decompile(&self, spirv: &[u8], entry: &EntryPoint) -> Result<String, String> {
+        if TIMEOUTS.load(Ordering::Relaxed) >= MAX_TIMEOUTS {
+            return Err("the decompiler was not run, as it had hung on other shaders".into());
+        }
         let entries = Module::parse(spirv)
             .map_err(|error| error.to_string())?
             .entry_points();

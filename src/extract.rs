@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use crashtrace_dump::{Dump, safe_file_name};
+use crashtrace_dump::{Dump, Parts, safe_file_name};
 use crashtrace_shaderdb::{Database, Identity, Module, SourceView, TwinSearch};
 
 use crate::decompile::ChildDecompiler;
+use crate::limits::Limits;
 use crate::shaders::printable;
 
 /// Each costs a run of the decompiler.
@@ -26,17 +27,28 @@ pub struct Args {
     /// A shader database, or a folder of .spv files, with debug builds; may be repeated
     #[arg(long, value_name = "DIR")]
     shader_db: Vec<PathBuf>,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let dump = Dump::read(&args.dump).with_context(|| args.dump.display().to_string())?;
+    let written = args.limits.reading(&args.dump, || extract(&args))?;
+    // Only now, so that a reader that leaves early cannot cut the work short.
+    for path in &written {
+        writeln!(io::stdout(), "{}", printable(path))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn extract(args: &Args) -> anyhow::Result<Vec<PathBuf>> {
+    let dump = crate::report::salvage(&args.dump, Parts::All)?.dump;
     let databases = args
         .shader_db
         .iter()
         .map(Database::open)
         .collect::<Result<Vec<_>, _>>()?;
     let mut out = Output {
-        root: args.out,
+        root: args.out.clone(),
         written: Vec::new(),
         next_number: HashMap::new(),
     };
@@ -62,11 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for hash in hashes {
         extract_shader(&dump, hash, &databases, &mut out)?;
     }
-    // Only now, so that a reader that leaves early cannot cut the work short.
-    for path in &out.written {
-        writeln!(io::stdout(), "{}", printable(path))?;
-    }
-    Ok(ExitCode::SUCCESS)
+    Ok(out.written)
 }
 
 fn extract_shader(
@@ -168,14 +176,27 @@ struct Output {
 }
 
 impl Output {
+    /// A link could lead out of the root, so it takes a name just as a file does.
+    fn folder(&self, names: &[&str]) -> anyhow::Result<PathBuf> {
+        let mut folder = self.root.clone();
+        for name in names {
+            let wanted = folder.join(safe_file_name(name));
+            let is_usable = |it: &PathBuf| it.symlink_metadata().map_or(true, |it| it.is_dir());
+            let usable = (1..u32::MAX)
+                .map(|it| numbered(&wanted, it))
+                .find(is_usable);
+            folder = usable.context("every name for a folder is taken")?;
+        }
+        fs::create_dir_all(&folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(folder)
+    }
+
     /// Each name is text from the dump. A name that other contents have taken gets a number.
     fn write(&mut self, names: &[&str], bytes: &[u8]) -> anyhow::Result<()> {
-        let wanted = names.iter().fold(self.root.clone(), |path, name| {
-            path.join(safe_file_name(name))
-        });
-        let folder = wanted.parent().unwrap_or(&self.root);
-        fs::create_dir_all(folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let (name, folders) = names.split_last().context("a file needs a name")?;
+        let folder = &self.folder(folders)?;
+        let wanted = folder.join(safe_file_name(name));
         let number = self.next_number.entry(wanted.clone()).or_insert(0);
         let path = loop {
             *number += 1;

@@ -1,12 +1,16 @@
 //! The `crashtrace` program.
 
+mod completions;
 mod decompile;
 mod demo;
 mod extract;
+mod html;
 mod launch;
+mod limits;
 mod report;
 mod run;
 mod shaders;
+mod triage;
 
 use std::process::ExitCode;
 
@@ -27,10 +31,16 @@ enum Command {
     Run(run::Args),
     /// Print what a dump shows: the verdict, the suspects and the source line
     Report(report::Args),
+    /// Group many dumps by signature, with counts per GPU, driver and version
+    Triage(triage::Args),
     /// Write the shaders, attachments and vendor data of a dump to a folder
     Extract(extract::Args),
     /// Keep debug builds of shaders in a database; hash and strip SPIR-V
     Shaders(shaders::Args),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
+    #[command(hide = true)]
+    TriageWorker,
     #[command(hide = true)]
     Decompile(decompile::Args),
 }
@@ -40,6 +50,9 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
+        Command::Triage(args) => triage::run(args),
+        Command::TriageWorker => triage::worker::run(),
+        Command::Completions(args) => completions::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Shaders(args) => shaders::run(args),
         Command::Decompile(args) => decompile::run(args),

@@ -176,6 +176,8 @@ pub(crate) struct Shader<'a> {
     pub code: Option<Code<'a>>,
     /// A rule of SPIR-V that it breaks.
     pub defect: Option<String>,
+    /// How many lines an excerpt has on each side of a location.
+    pub lines_around: u32,
     lookup: Vec<String>,
 }
 
@@ -272,6 +274,7 @@ impl<'a> Shader<'a> {
             usage,
             code: None,
             defect: None,
+            lines_around: LINES_AROUND,
             lookup: vec![reason],
         }
     }
@@ -294,7 +297,7 @@ impl<'a> Shader<'a> {
             };
             Some(Location {
                 shader: self.hash()?.to_owned(),
-                source: excerpt(view, kind, &at, LINES_AROUND, LINES_AROUND),
+                source: excerpt(view, kind, &at, self.lines_around, self.lines_around),
                 call_stack: at.call_stack.iter().map(frame).collect(),
                 text: at.text.as_deref().map(clipped),
                 file: at.file,

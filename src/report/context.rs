@@ -3,6 +3,7 @@
 use crashtrace_analysis::{
     Checkpoint, Report, Thread, TreeRow, TreeState, Wait, WaitKind, spelling,
 };
+use crashtrace_dump::{Application, Device};
 
 use super::page::{Page, folded};
 
@@ -53,7 +54,7 @@ fn thread(thread: &Thread) -> String {
     )
 }
 
-fn checkpoint(checkpoint: &Checkpoint) -> String {
+pub fn checkpoint(checkpoint: &Checkpoint) -> String {
     let name = checkpoint
         .name
         .clone()
@@ -64,23 +65,24 @@ fn checkpoint(checkpoint: &Checkpoint) -> String {
     }
 }
 
-pub fn marker_tree(page: &mut Page, report: &Report) {
-    let row = |row: &TreeRow| {
-        let mark = match row.state {
-            TreeState::Finished => "[x]",
-            TreeState::Suspect => "[>]",
-            _ => "[ ]",
-        };
-        let count = if row.commands > 1 {
-            format!(" ({} commands)", row.commands)
-        } else {
-            String::new()
-        };
-        format!("{}{mark} {}{count}", "  ".repeat(row.depth), row.text)
+pub fn tree_row(row: &TreeRow) -> String {
+    let mark = match row.state {
+        TreeState::Finished => "[x]",
+        TreeState::Suspect => "[>]",
+        _ => "[ ]",
     };
+    let count = if row.commands > 1 {
+        format!(" ({} commands)", row.commands)
+    } else {
+        String::new()
+    };
+    format!("{}{mark} {}{count}", "  ".repeat(row.depth), row.text)
+}
+
+pub fn marker_tree(page: &mut Page, report: &Report) {
     page.section(
         "markers ([x] finished, [>] suspect, [ ] pending)",
-        report.marker_tree.iter().map(row),
+        report.marker_tree.iter().map(tree_row),
     );
 }
 
@@ -122,10 +124,7 @@ pub fn system(page: &mut Page, report: &Report) {
                 device.name, device.vendor_id, device.device_id, device.api_version
             ),
         ),
-        (
-            "driver",
-            format!("{} {}", device.driver_name, device.driver_info),
-        ),
+        ("driver", driver(device)),
         (
             "application",
             format!(
@@ -145,5 +144,25 @@ pub fn system(page: &mut Page, report: &Report) {
     page.line("");
     for (key, value) in rows {
         page.line(format!("{:<12} {value}", format!("{key}:")));
+    }
+}
+
+/// A Vulkan 1.0 or 1.1 driver may give no more than a number.
+pub fn driver(device: &Device) -> String {
+    let version = match device.driver_info.as_str() {
+        "" => &format!("version {:#x}", device.driver_version),
+        info => info,
+    };
+    format!("{} {version}", device.driver_name)
+        .trim_start()
+        .to_owned()
+}
+
+/// The version is a number of the application's choosing, and most often `VK_MAKE_VERSION`'s.
+pub fn application_version(application: &Application) -> String {
+    let (name, number) = (&application.name, application.version);
+    match (number >> 22, number >> 12 & 0x3ff, number & 0xfff) {
+        (0, 0, _) => format!("{name} {number}"),
+        (major, minor, patch) => format!("{name} {major}.{minor}.{patch} ({number})"),
     }
 }

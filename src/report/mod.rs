@@ -1,6 +1,7 @@
 //! `crashtrace report`: reads a dump afresh and prints what it shows.
 
 mod context;
+pub mod html;
 mod page;
 mod source;
 mod suspects;
@@ -10,12 +11,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anstream::AutoStream;
+use anyhow::{Context, anyhow, ensure};
 use crashtrace_analysis::analyze;
-use crashtrace_dump::Dump;
+use crashtrace_analysis::views::overview;
+use crashtrace_dump::{Dump, Parts, Salvaged};
 
 use crate::decompile::ChildDecompiler;
-pub use page::escaped;
+use crate::limits::Limits;
+pub use context::{application_version, driver};
+pub use page::{ALARM, HEADING, PLAIN, Page, clipped, escaped, terminal_safe_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,14 +32,20 @@ pub struct Args {
 
 #[derive(clap::Args, Default)]
 pub struct Options {
+    /// html is one page that needs no other file
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
+    /// When to colour text; auto is on a terminal, unless NO_COLOR is set
+    #[arg(long, value_name = "WHEN", default_value_t)]
+    pub color: clap::ColorChoice,
     /// A shader database, or a folder of .spv files, with the debug builds; also CRASHTRACE_SHADER_DB
     #[arg(long = "shader-db", value_name = "DIR")]
     pub shader_dbs: Vec<PathBuf>,
     /// A folder with the source files that shaders name but do not embed
     #[arg(long = "source-root", value_name = "DIR")]
     pub source_roots: Vec<PathBuf>,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -42,58 +53,85 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    Html,
+}
+
+impl Options {
+    pub fn check_folders(&self) -> anyhow::Result<()> {
+        for folder in self.shader_dbs.iter().chain(&self.source_roots) {
+            let metadata = folder
+                .metadata()
+                .with_context(|| format!("cannot read {}", folder.display()))?;
+            ensure!(metadata.is_dir(), "{} is not a folder", folder.display());
+        }
+        Ok(())
+    }
+
+    /// With those of the `shader_db` setting, as the layer would read it.
+    pub fn all_shader_dbs(&self) -> Vec<PathBuf> {
+        let (settings, _warnings) = crashtrace_manifest::Settings::load(&[]);
+        [self.shader_dbs.clone(), settings.shader_db].concat()
+    }
+
+    /// To standard output. Text loses its colours where they are not wanted.
+    pub fn write(&self, output: &str) -> anyhow::Result<()> {
+        let stdout = io::stdout().lock();
+        let mut stdout = match (self.format, self.color) {
+            (Format::Text, clap::ColorChoice::Auto) => AutoStream::auto(stdout),
+            (Format::Text, clap::ColorChoice::Always) => AutoStream::always(stdout),
+            (Format::Text, clap::ColorChoice::Never) => AutoStream::never(stdout),
+            (Format::Json | Format::Html, _) => AutoStream::always_ansi(stdout),
+        };
+        match stdout
+            .write_all(output.as_bytes())
+            .and_then(|()| stdout.flush())
+        {
+            // A reader such as `head` has seen enough.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write the report"),
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    for folder in args
-        .options
-        .shader_dbs
-        .iter()
-        .chain(&args.options.source_roots)
-    {
-        let metadata = folder
-            .metadata()
-            .with_context(|| format!("cannot read {}", folder.display()))?;
-        ensure!(metadata.is_dir(), "{} is not a folder", folder.display());
-    }
+    args.options.check_folders()?;
     print(&args.dump, &args.options)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Prints the report of the dump at `path` to standard output.
 pub fn print(path: &Path, options: &Options) -> anyhow::Result<()> {
-    let dump = Dump::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let report = analyze(
-        &dump,
-        &crashtrace_analysis::Options {
-            shader_dbs: options
-                .shader_dbs
-                .iter()
-                .cloned()
-                .chain(configured_databases())
-                .collect(),
-            source_roots: options.source_roots.clone(),
-            decompiler: Some(Box::new(ChildDecompiler::new())),
-            ..Default::default()
-        },
-    );
-    let output = match options.format {
-        Format::Text => text::render(&report),
-        Format::Json => page::terminal_safe_json(&serde_json::to_string_pretty(&report)?),
-    };
-    let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(output.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the report"),
-    }
+    options.write(&options.limits.reading(path, || render(path, options))?)
 }
 
-/// Those of the `shader_db` setting, as the layer would read it.
-fn configured_databases() -> Vec<PathBuf> {
-    let (settings, _warnings) = crashtrace_manifest::Settings::load(&[]);
-    settings.shader_db
+/// Reads what is left of a dump, and warns of what is not.
+pub fn salvage(path: &Path, parts: Parts) -> anyhow::Result<Salvaged> {
+    let salvaged = Dump::salvage(path, parts)
+        .map_err(|error| anyhow!(clipped(&error.to_string())))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    if !salvaged.losses.is_empty() {
+        let losses = salvaged.losses.join("; ");
+        crate::print_error(&anyhow!("{}: {losses}", path.display()));
+    }
+    Ok(salvaged)
+}
+
+fn render(path: &Path, options: &Options) -> anyhow::Result<String> {
+    let Salvaged { dump, losses, .. } = salvage(path, Parts::AllButReport)?;
+    let sources = crashtrace_analysis::Options {
+        shader_dbs: options.all_shader_dbs(),
+        source_roots: options.source_roots.clone(),
+        decompiler: Some(Box::new(ChildDecompiler::new())),
+        ..Default::default()
+    };
+    let report = || {
+        let mut report = analyze(&dump, &sources);
+        report.missing.splice(..0, losses.iter().cloned());
+        report
+    };
+    Ok(match options.format {
+        Format::Text => text::render(&report()),
+        Format::Json => terminal_safe_json(&serde_json::to_string_pretty(&report())?),
+        Format::Html => html::render(&overview(&dump, &sources), &losses),
+    })
 }

@@ -1,5 +1,11 @@
 //! Lines for a terminal. Every line is escaped here, so text from a dump stays text.
 
+use anstyle::{AnsiColor, Style};
+
+pub const PLAIN: Style = Style::new();
+pub const HEADING: Style = Style::new().bold();
+pub const ALARM: Style = AnsiColor::Red.on_default().bold();
+
 /// Longer lines are cut: a name in a dump can be of any length.
 const MAX_LINE_CHARACTERS: usize = 1000;
 
@@ -10,13 +16,17 @@ pub struct Page {
 
 impl Page {
     pub fn line(&mut self, line: impl AsRef<str>) {
-        let mut characters = line.as_ref().trim_end_matches(' ').chars();
-        self.text += &escaped(characters.by_ref().take(MAX_LINE_CHARACTERS));
-        self.text += if characters.next().is_some() {
-            "...\n"
-        } else {
-            "\n"
-        };
+        let line = line.as_ref().trim_end_matches(' ');
+        self.styled([(style_of(line), line)]);
+    }
+
+    /// One line of several parts.
+    pub fn styled(&mut self, parts: impl IntoIterator<Item = (Style, impl AsRef<str>)>) {
+        for (style, text) in parts {
+            let text = escaped(clipped(text.as_ref()).chars());
+            self.text += &format!("{style}{text}{style:#}");
+        }
+        self.text.push('\n');
     }
 
     /// A blank line, the heading and the indented lines; nothing if there are no lines.
@@ -24,7 +34,7 @@ impl Page {
         for (index, line) in lines.into_iter().enumerate() {
             if index == 0 {
                 self.line("");
-                self.line(format!("{heading}:"));
+                self.styled([(HEADING, format!("{heading}:"))]);
             }
             self.line(format!("  {line}"));
         }
@@ -32,6 +42,29 @@ impl Page {
 
     pub fn finish(self) -> String {
         self.text
+    }
+}
+
+/// By the sign that a line starts with.
+fn style_of(line: &str) -> Style {
+    let starts = |sign| line.trim_start_matches(' ').starts_with(sign);
+    if starts("[>] ") || starts("| ") && line.contains('^') {
+        ALARM
+    } else if starts("--> ") {
+        AnsiColor::Cyan.on_default()
+    } else if starts("[x] ") {
+        Style::new().dimmed()
+    } else if starts("suspect ") {
+        HEADING
+    } else {
+        PLAIN
+    }
+}
+
+pub fn clipped(text: &str) -> String {
+    match text.char_indices().nth(MAX_LINE_CHARACTERS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
     }
 }
 

@@ -36,9 +36,6 @@ pub fn list(page: &mut Page, report: &Report) {
             page.line(format!("  {key:<9} {value}"));
         }
     }
-    let is_alike = |a: &Suspect, b: &Suspect| {
-        (&a.command, &a.labels, &a.pipeline) == (&b.command, &b.labels, &b.pipeline)
-    };
     let groups = rest.chunk_by(is_alike).map(|group| {
         let suspect = &group[0];
         let mut line = format!("{} x {}", group.len(), suspect.command);
@@ -56,17 +53,29 @@ pub fn list(page: &mut Page, report: &Report) {
     page.section("other suspects", folded(groups, FOLDED_GROUPS));
 }
 
+pub fn is_alike(a: &Suspect, b: &Suspect) -> bool {
+    (&a.command, &a.labels, &a.pipeline) == (&b.command, &b.labels, &b.pipeline)
+}
+
+/// The name of the object whose handle is this argument.
+pub fn object_among_arguments(suspect: &Suspect, argument: &str) -> Option<String> {
+    let resources = &suspect.state.as_ref()?.resources;
+    let mut given = resources.iter().filter(|it| it.role == argument);
+    let is_handle = suspect.arguments.get(argument)?.is_string();
+    let only = given
+        .next()
+        .filter(|_| is_handle && given.next().is_none())?;
+    Some(only.name.clone())
+}
+
+pub fn plain(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}
+
 fn call(suspect: &Suspect) -> String {
-    let plain = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
-    let object = |argument: &str| {
-        let resources = &suspect.state.as_ref()?.resources;
-        let mut given = resources.iter().filter(|it| it.role == argument);
-        let is_handle = suspect.arguments.get(argument)?.is_string();
-        let only = given
-            .next()
-            .filter(|_| is_handle && given.next().is_none())?;
-        Some(only.name.clone())
-    };
+    let object = |argument| object_among_arguments(suspect, argument);
     let arguments = suspect.arguments.iter().take(ARGUMENTS);
     let mut arguments: Vec<_> = arguments
         .map(|(name, value)| format!("{name}: {}", object(name).unwrap_or_else(|| plain(value))))

@@ -2,14 +2,17 @@
 
 use crashtrace_analysis::{Report, spelling};
 
-use super::page::Page;
+use super::page::{ALARM, HEADING, Page};
 use super::{context, source, suspects};
 
 pub fn render(report: &Report) -> String {
     let mut page = Page::default();
     let verdict = &report.verdict;
     let (kind, certainty) = (spelling(verdict.kind), spelling(verdict.certainty));
-    page.line(format!("{kind} ({certainty}): {}", verdict.summary));
+    page.styled([
+        (ALARM, kind),
+        (HEADING, format!(" ({certainty}): {}", verdict.summary)),
+    ]);
     if let Some(location) = &report.location {
         let mut note = spelling(location.certainty);
         if let [only] = &report.loops[..] {

@@ -16,10 +16,13 @@ pub use wait_graph::{Edge, Node, NodeKind, WaitGraph};
 use crate::case::Case;
 use crate::describe::signature::{StructuralHashes, signature, site};
 use crate::describe::suspects::{order, suspects};
-use crate::{Certainty, Options, Report, VerdictKind, diagnosis, verdict};
+use crate::{Certainty, Options, Report, Suspect, VerdictKind, diagnosis, verdict};
 
 /// With more suspects than this, a dump says too little to be tied to another.
 const MAX_CANDIDATES: usize = 4096;
+
+/// A page has more room for source than a terminal.
+const LINES_AROUND: u32 = 7;
 
 pub struct Overview {
     pub report: Report,
@@ -30,7 +33,10 @@ pub struct Overview {
 }
 
 pub fn overview(dump: &Dump, options: &Options) -> Overview {
-    let case = Case::new(dump, options);
+    let mut case = Case::new(dump, options);
+    for shader in &mut case.shaders {
+        shader.lines_around = LINES_AROUND;
+    }
     let diagnosis = diagnosis::diagnose(&case);
     let finding = verdict::judge(&case, diagnosis.as_ref());
     Overview {
@@ -47,12 +53,15 @@ pub struct Brief {
     pub signature: String,
     pub kind: VerdictKind,
     pub certainty: Certainty,
+    pub summary: String,
+    /// Those around the culprit, or around all suspects.
+    pub labels: Vec<String>,
     /// The evidence singles out one command; this is a hash of its place in the frame.
     pub culprit: Option<u64>,
     /// The same hash of each command that can be the culprit, sorted.
     pub candidates: Vec<u64>,
-    /// The device gave no fault address, so a bad access would not have been seen as one.
-    pub lacks_address: bool,
+    /// The device reports no faults, so a bad access looks like a hang.
+    pub may_hide_fault: bool,
 }
 
 pub fn brief(dump: &Dump, options: &Options) -> Brief {
@@ -80,12 +89,33 @@ pub fn brief(dump: &Dump, options: &Options) -> Brief {
     };
     candidates.sort_unstable();
     candidates.dedup();
+    let device = &dump.snapshot.device;
     Brief {
         signature: signature(&case, &finding, &report),
         kind: finding.verdict.kind,
         certainty: finding.verdict.certainty,
+        summary: finding.verdict.summary.clone(),
+        labels: match tells_of_commands || culprit.is_some() {
+            true => pass(&report.suspects).to_vec(),
+            false => Vec::new(),
+        },
         culprit,
         candidates,
-        lacks_address: diagnosis.is_none(),
+        may_hide_fault: !device.reports_faults && !device.is_cpu,
     }
+}
+
+/// The labels around the first suspect if the evidence singles it out, else those around all.
+pub fn pass(suspects: &[Suspect]) -> &[String] {
+    let Some(first) = suspects.first() else {
+        return &[];
+    };
+    let shared = |other: &Suspect| {
+        let pairs = first.labels.iter().zip(&other.labels);
+        pairs.take_while(|(a, b)| a == b).count()
+    };
+    let rivals = suspects
+        .iter()
+        .filter(|_| first.certainty == Certainty::Possible);
+    &first.labels[..rivals.map(shared).min().unwrap_or(first.labels.len())]
 }
