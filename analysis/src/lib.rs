@@ -122,6 +122,7 @@ fn report_on(dump: &Dump, case: &Case) -> Report {
     }
     report.signature = describe::signature::signature(case, &finding, &report);
     report.missing = describe::missing::missing(case, &report);
+    describe::profile::add(case, &order, &mut report);
     report
 }
 

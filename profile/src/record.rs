@@ -36,6 +36,7 @@ pub struct Device {
     pub name: String,
     pub driver: String,
     pub simulated: bool,
+    pub times_each_action: bool,
     /// The GPU's times are on the CPU's clock. Else they are only placed after their submits.
     pub calibrated: bool,
 }

@@ -9,6 +9,7 @@ pub const KHR_FAULT: &CStr = c"VK_KHR_device_fault";
 pub const SHADER_ABORT: &CStr = c"VK_KHR_shader_abort";
 pub const CONSTANT_DATA: &CStr = c"VK_KHR_shader_constant_data";
 pub const BINDING_REPORT: &CStr = ash::ext::device_address_binding_report::NAME;
+pub const EXECUTABLES: &CStr = ash::khr::pipeline_executable_properties::NAME;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum FaultQuery {
@@ -22,6 +23,8 @@ pub enum FaultQuery {
 pub struct Config {
     pub extensions: Vec<&'static CStr>,
     pub second_queue: bool,
+    /// The first queue family claims to have no timestamps.
+    pub no_timestamps: bool,
     pub vendor: Option<u32>,
     pub fault_query: FaultQuery,
     /// `vkCreateDevice` fails if any offered extension is asked for.
@@ -55,6 +58,7 @@ impl Config {
             ("FAULT_QUERY", "fails") => self.fault_query = FaultQuery::Fails,
             ("FAULT_QUERY", "blocks") => self.fault_query = FaultQuery::Blocks,
             ("REFUSE_EXTENSIONS", "1") => self.refuse_extensions = true,
+            ("NO_TIMESTAMPS", "1") => self.no_timestamps = true,
             ("STALL_AT", number) => self.stall_at = Some(number.parse().ok()?),
             ("LOSE_AT", number) => {
                 self.stall_at = Some(number.parse().ok()?);
@@ -77,6 +81,7 @@ impl Config {
             "khr_fault" => self.extensions.push(KHR_FAULT),
             "shader_abort" => self.extensions.extend([SHADER_ABORT, CONSTANT_DATA]),
             "binding_report" => self.extensions.push(BINDING_REPORT),
+            "executables" => self.extensions.push(EXECUTABLES),
             "second_queue" => self.second_queue = true,
             _ => return None,
         }

@@ -33,6 +33,7 @@ pub struct Device {
     pub changed: Condvar,
     pub logs: Mutex<HashMap<vk::CommandBuffer, Vec<Op>>>,
     pub bindings: Mutex<Bindings>,
+    pub pipelines: Mutex<HashMap<vk::Pipeline, crate::executables::Pipeline>>,
     pub faults: Mutex<Faults>,
     /// The next such call on that thread loses the device.
     pub lose_in: Mutex<Option<(String, ThreadId)>>,
@@ -184,6 +185,7 @@ unsafe fn try_create(
             changed: Condvar::new(),
             logs: Mutex::default(),
             bindings: Mutex::default(),
+            pipelines: Mutex::default(),
             faults: Mutex::default(),
             lose_in: Mutex::default(),
             counters: Mutex::default(),

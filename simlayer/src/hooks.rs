@@ -4,10 +4,10 @@ use std::ffi::{CStr, c_char, c_void};
 
 use ash::vk;
 
-use crate::config::{AMD_MARKER, EXT_FAULT, KHR_FAULT, NV_CHECKPOINTS};
+use crate::config::{AMD_MARKER, EXECUTABLES, EXT_FAULT, KHR_FAULT, NV_CHECKPOINTS};
 use crate::device::{self, Device};
 use crate::instance::{self, Instance};
-use crate::{control, fault, memory, recording, submit, waits};
+use crate::{control, executables, fault, memory, recording, submit, waits};
 
 macro_rules! table {
     ($name:expr; $($pattern:pat => $function:path,)*) => {
@@ -110,11 +110,19 @@ fn simulated(device: &Device, name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkGetDeviceFaultReportsKHR" => fault::reports,
         b"vkGetDeviceFaultDebugInfoKHR" => fault::debug_info,
     };
+    let compiled = table! { name;
+        b"vkCreateComputePipelines" => executables::create_compute,
+        b"vkCreateGraphicsPipelines" => executables::create_graphics,
+        b"vkGetPipelineExecutablePropertiesKHR" => executables::properties,
+        b"vkGetPipelineExecutableStatisticsKHR" => executables::statistics,
+        b"vkGetPipelineExecutableInternalRepresentationsKHR" => executables::representations,
+    };
     (table! { name; b"vkCrashtraceSimulated" => control::control, })
         .or(of(AMD_MARKER, amd))
         .or(of(NV_CHECKPOINTS, nv))
         .or(of(EXT_FAULT, ext))
         .or(of(KHR_FAULT, khr))
+        .or(of(EXECUTABLES, compiled))
 }
 
 /// Labels and names stop here: the driver must never see the handle of the second queue, and

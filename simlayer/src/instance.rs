@@ -9,7 +9,9 @@ use ash::vk;
 use parking_lot::Mutex;
 
 use crate::chain;
-use crate::config::{BINDING_REPORT, CONSTANT_DATA, Config, EXT_FAULT, KHR_FAULT, SHADER_ABORT};
+use crate::config::{
+    BINDING_REPORT, CONSTANT_DATA, Config, EXECUTABLES, EXT_FAULT, KHR_FAULT, SHADER_ABORT,
+};
 
 /// A feature structure: a header and then booleans, of which the first `supported` are on.
 pub struct Features {
@@ -18,7 +20,7 @@ pub struct Features {
     pub supported: usize,
 }
 
-pub const FEATURES: [Features; 5] = {
+pub const FEATURES: [Features; 6] = {
     const fn features(extension: &'static CStr, kind: i32, supported: usize) -> Features {
         Features {
             extension,
@@ -32,6 +34,7 @@ pub const FEATURES: [Features; 5] = {
         features(SHADER_ABORT, 1000233000, 1),
         features(CONSTANT_DATA, 1000231000, 1),
         features(BINDING_REPORT, 1000354000, 1),
+        features(EXECUTABLES, 1000269000, 1),
     ]
 };
 
@@ -211,6 +214,7 @@ pub unsafe extern "system" fn families(
         let mut all = (instance.next).get_physical_device_queue_family_properties(physical);
         if let Some(first) = all.first_mut() {
             first.queue_count += u32::from(instance.config.second_queue);
+            first.timestamp_valid_bits *= u32::from(!instance.config.no_timestamps);
         }
         let _ = chain::answer(&all, count, out);
     }
@@ -233,6 +237,8 @@ pub unsafe extern "system" fn families2(
             return;
         };
         first.queue_family_properties.queue_count += u32::from(instance.config.second_queue);
+        first.queue_family_properties.timestamp_valid_bits *=
+            u32::from(!instance.config.no_timestamps);
         let stages = vk::PipelineStageFlags::TOP_OF_PIPE | vk::PipelineStageFlags::BOTTOM_OF_PIPE;
         if let Some(node) = chain::find::<vk::QueueFamilyCheckpointPropertiesNV>(
             first.p_next,

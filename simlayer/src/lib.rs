@@ -9,6 +9,7 @@ mod chain;
 mod config;
 mod control;
 mod device;
+mod executables;
 mod fault;
 mod hooks;
 mod instance;

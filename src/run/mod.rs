@@ -14,28 +14,40 @@ use tempfile::NamedTempFile;
 
 use crate::launch::{self, Below};
 use crate::report;
+pub use flags::SettingFlags;
+pub use wait::end_like;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    settings: flags::SettingFlags,
+    settings: SettingFlags,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (program, arguments) = args.command.split_first().context("no program to run")?;
+    let finished = supervise(command(&args.command, &args.settings)?, Below::Nothing)?;
+    print_reports(&finished, &args.settings);
+    Ok(end_like(finished.status))
+}
+
+/// The program with its arguments, and the flags as its environment.
+pub fn command(words: &[OsString], settings: &SettingFlags) -> Result<Command> {
+    let (program, arguments) = words.split_first().context("no program to run")?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(args.settings.variables()?);
+    command.args(arguments).envs(settings.variables()?);
     if crashtrace_manifest::disabled_by_environment() {
         crate::print_error(&anyhow::anyhow!(
             "CRASHTRACE_DISABLE is set, so the layer stays off"
         ));
     }
-    let finished = supervise(command, Below::Nothing)?;
+    Ok(command)
+}
+
+pub fn print_reports(finished: &Finished, settings: &SettingFlags) {
     let options = report::Options {
-        shader_dbs: args.settings.shader_dbs(),
+        shader_dbs: settings.shader_dbs(),
         ..Default::default()
     };
     for dump in &finished.dumps {
@@ -44,7 +56,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
             crate::print_error(&error);
         }
     }
-    Ok(wait::end_like(finished.status))
 }
 
 pub struct Finished {

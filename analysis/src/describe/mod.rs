@@ -3,6 +3,7 @@
 pub(crate) mod fault;
 pub(crate) mod locations;
 pub(crate) mod missing;
+pub(crate) mod profile;
 pub(crate) mod signature;
 pub(crate) mod suspects;
 pub(crate) mod tree;

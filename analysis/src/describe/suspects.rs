@@ -97,6 +97,7 @@ fn suspect(case: &Case, rank: usize, is_detailed: bool) -> Suspect {
                 Item::Marker(_) => None,
             }),
         state: None,
+        profile: None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod context;
 mod fault;
+mod profile;
 mod shader;
 mod suspect;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use context::*;
 pub use fault::*;
+pub use profile::*;
 pub use shader::*;
 pub use suspect::*;
 

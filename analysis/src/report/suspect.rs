@@ -29,6 +29,8 @@ pub struct Suspect {
     pub command_index: Option<usize>,
     /// For the first few suspects only.
     pub state: Option<Box<BoundState>>,
+    /// For the first few suspects, while profiling or keeping compiled code.
+    pub profile: Option<Box<super::SuspectProfile>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

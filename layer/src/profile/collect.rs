@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use ash::vk;
+use crashtrace_manifest::Profile;
 use crashtrace_profile::record::{self, Record};
 use crashtrace_profile::stream::{FOLDER_VARIABLE, Writer};
 use parking_lot::Mutex;
@@ -50,7 +51,7 @@ impl Lane {
             return Some(Arc::clone(lane));
         }
         lanes.push(Arc::new(Self {
-            queue: device.queues.find(handle)?,
+            queue: (device.queues.all().into_iter()).find(|queue| queue.handle == handle)?,
             supply: Mutex::default(),
             returned: Mutex::default(),
             pending: Mutex::default(),
@@ -110,6 +111,7 @@ impl Collector {
             name: hardware.name.clone(),
             driver: driver.trim().into(),
             simulated: device.next.simulated,
+            times_each_action: device.instance.settings.profile == Profile::Actions,
             calibrated: calibration.is_possible(),
         }));
         output.attempt(Writer::flush);

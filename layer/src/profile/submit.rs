@@ -234,7 +234,8 @@ impl<I: Info> Prepared<I> {
             let entries = unsafe { info.entries() };
             if !entries.is_empty() {
                 let handles = entries.iter().map(I::handle);
-                let recordings: Vec<_> = handles.map(buffer::sealed).collect();
+                // SAFETY: the application is submitting these buffers.
+                let recordings: Vec<_> = handles.map(|it| unsafe { buffer::sealed(it) }).collect();
                 // SAFETY: as above.
                 let readout = unsafe { prepared.surround(device, profiler, index, &recordings) };
                 prepared.submitted.batches.push(Batch {

@@ -192,6 +192,7 @@ unsafe extern "system" fn begin_label(handle: vk::Queue, label: *const vk::Debug
         };
         device.health.run(Feature::Submissions, || {
             let text = ffi::text((*label).p_label_name).unwrap_or_default();
+            crate::profile::submit::queue_label(device, handle, Some(&text));
             device
                 .queues
                 .find(handle)
@@ -213,6 +214,7 @@ unsafe extern "system" fn end_label(handle: vk::Queue) {
                 .find(handle)
                 .map(|queue| queue.state.lock().queue_labels.close())
         });
+        crate::profile::submit::queue_label(device, handle, None);
         (device.next.debug_utils.queue_end_debug_utils_label_ext)(handle);
     }
 }

@@ -16,7 +16,7 @@ use crate::device::{self, Device};
 use crate::health::Feature;
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::objects::sync::Fence;
-use crate::{chain, ffi};
+use crate::{chain, ffi, profile};
 
 hook_table! {
     submit: c"vkQueueSubmit",
@@ -286,7 +286,11 @@ unsafe extern "system" fn submit(
                 );
             }
         };
-        let pass_on = &|fence| (device.next.v1_0().queue_submit)(handle, count, infos, fence);
+        let pass_on = &|fence| {
+            profile::submit::pass_on(device, handle, (count, infos), |infos| {
+                (device.next.v1_0().queue_submit)(handle, count, infos, fence)
+            })
+        };
         if says_nothing(device, handle, count, fence) {
             return device.check("vkQueueSubmit", pass_on(fence));
         }
@@ -334,7 +338,11 @@ unsafe extern "system" fn submit2(
                 );
             }
         };
-        let pass_on = &|fence| (device.next.v1_3().queue_submit2)(handle, count, infos, fence);
+        let pass_on = &|fence| {
+            profile::submit::pass_on(device, handle, (count, infos), |infos| {
+                (device.next.v1_3().queue_submit2)(handle, count, infos, fence)
+            })
+        };
         if says_nothing(device, handle, count, fence) {
             return device.check("vkQueueSubmit2", pass_on(fence));
         }
