@@ -111,7 +111,8 @@ fn crash_on_cpu(scene: &Scene, args: &Args) -> Result<Finished> {
 fn scene_command(scene: &Scene, args: &Args) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().context("cannot find this program")?);
     command.args(["demo", scene.name, "--play"]);
-    for (name, value) in scene.variables {
+    // Else the note of an earlier demo would keep this one from crashing.
+    for (name, value) in [("CRASHTRACE_GUARD", "off")].iter().chain(scene.variables) {
         // The user's own settings win, so that a scene can be tried in each marker mode.
         let is_setting = crashtrace_manifest::SETTINGS
             .iter()

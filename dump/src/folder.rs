@@ -56,12 +56,10 @@ impl Dump {
     /// Overwrites `path` in one step. After a failure the old file is as it was.
     pub fn replace(&self, path: &Path) -> Result<(), WriteError> {
         let bytes = self.writable_bytes()?;
-        write_partial(&bytes, path.parent().unwrap_or(Path::new(".")))
-            .and_then(|partial| Ok(partial.persist(path).map(drop)?))
-            .map_err(|cause| WriteError::Write {
-                path: path.to_owned(),
-                cause,
-            })
+        put_in_place(&bytes, path).map_err(|cause| WriteError::Write {
+            path: path.to_owned(),
+            cause,
+        })
     }
 
     /// Packed in memory first: a write past RLIMIT_FSIZE would kill the process with SIGXFSZ.
@@ -73,6 +71,21 @@ impl Dump {
             _ => Ok(bytes),
         }
     }
+}
+
+/// For the layer's other files: written as a dump is, whole or not at all.
+#[doc(hidden)]
+pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if file_size_limit().is_some_and(|limit| bytes.len() as u64 > limit) {
+        return Err(ErrorKind::FileTooLarge.into());
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    put_in_place(bytes, path)
+}
+
+fn put_in_place(bytes: &[u8], path: &Path) -> io::Result<()> {
+    let partial = write_partial(bytes, path.parent().unwrap_or(Path::new(".")))?;
+    Ok(partial.persist(path).map(drop)?)
 }
 
 #[cfg(unix)]

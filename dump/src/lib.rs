@@ -12,7 +12,7 @@ mod snapshot;
 use std::collections::BTreeMap;
 
 pub use error::{ReadError, WriteError};
-pub use folder::{MAX_DUMPS_PER_FOLDER, Saved, dumps_in};
+pub use folder::{MAX_DUMPS_PER_FOLDER, Saved, dumps_in, write_whole};
 pub use hex::{Hex, HexBytes};
 pub use name::{safe_file_name, utc_time};
 pub use salvage::{Parts, Salvaged};

@@ -94,6 +94,26 @@ impl Chain {
             .map(|node| &mut node[2..])
     }
 
+    /// As `edit`, for a struct that ash knows. Its `p_next` is not for the caller to change.
+    pub fn edit_as<T: TaggedStructure>(&mut self) -> Option<&mut T> {
+        self.edit(T::STRUCTURE_TYPE)?;
+        let is_wanted = |node: &&mut Vec<u64>| node[0] as i32 == T::STRUCTURE_TYPE.as_raw();
+        // SAFETY: the node is an aligned copy of the struct that has this tag.
+        unsafe {
+            self.owned
+                .iter_mut()
+                .find(is_wanted)?
+                .as_mut_ptr()
+                .cast::<T>()
+                .as_mut()
+        }
+    }
+
+    pub fn contains(&mut self, structure_type: vk::StructureType) -> bool {
+        // SAFETY: the head is a valid chain.
+        unsafe { nodes(self.head()) }.any(|(found, _)| found == structure_type)
+    }
+
     /// Turns on the given `VkBool32` members of a feature struct, adding the struct if it is absent.
     /// Says whether that could be done.
     pub fn enable(&mut self, structure_type: vk::StructureType, members: &[usize]) -> bool {

@@ -16,6 +16,7 @@ mod device;
 mod entry;
 mod ffi;
 mod generated;
+mod guard;
 mod health;
 mod hooks;
 mod instance;

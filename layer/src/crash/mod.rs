@@ -7,6 +7,7 @@ mod commands;
 mod contents;
 mod effects;
 mod faults;
+mod findings;
 mod indirect;
 pub mod khr_fault;
 mod observe;
@@ -16,6 +17,7 @@ pub mod signals;
 
 use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -24,8 +26,10 @@ use crashtrace_sdk::abi;
 use parking_lot::Mutex;
 
 use crate::device::{Device, Hardware};
+use crate::guard::findings::Findings;
 use crate::instance::Instance;
 use crate::{health, threads};
+pub use observe::LOCK_LIMIT;
 
 /// The longest that the application is ever held up for a dump.
 const DUMP_LIMIT: Duration = Duration::from_secs(30);
@@ -41,6 +45,7 @@ struct Cause {
     detail: Option<String>,
     stalled_queues: Vec<u32>,
     signal: Option<Signal>,
+    findings: Arc<Findings>,
 }
 
 #[derive(Default)]
@@ -52,7 +57,21 @@ pub struct Crashes {
     fault_reports: Mutex<khr_fault::Reports>,
 }
 
+/// `wait_for_dumps` waits until this is dropped.
+pub struct UnderWay<'a>(&'a Crashes);
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.under_way.fetch_sub(1, SeqCst);
+    }
+}
+
 impl Crashes {
+    pub fn begin_dump(&self) -> UnderWay<'_> {
+        self.under_way.fetch_add(1, SeqCst);
+        UnderWay(self)
+    }
+
     pub fn is_lost(&self) -> bool {
         self.lost.load(SeqCst)
     }
@@ -103,6 +122,19 @@ pub fn on_stall(device: &Device, stalled_queues: Vec<u32>) {
     );
 }
 
+pub fn on_findings(device: &Device, findings: Findings) {
+    let cause = Cause {
+        trigger: Trigger::Guard,
+        findings: Arc::new(findings),
+        ..Cause::default()
+    };
+    dump(device, cause);
+}
+
+pub fn is_in_dump() -> bool {
+    IN_DUMP.get()
+}
+
 /// Gives the SDK's status.
 pub fn on_request(device: &Device, reason: Option<String>) -> u32 {
     if IN_DUMP.get() {
@@ -136,12 +168,19 @@ pub fn on_failed_creation(instance: &Instance, hardware: &Hardware) {
     });
 }
 
-fn dump(device: &Device, cause: Cause) -> Option<PathBuf> {
+fn dump(device: &Device, mut cause: Cause) -> Option<PathBuf> {
     let shared = device.share()?;
-    device.crashes.under_way.fetch_add(1, SeqCst);
-    let path = step(DUMP_LIMIT, move || pipeline::run(&shared, &cause)).flatten();
-    device.crashes.under_way.fetch_sub(1, SeqCst);
-    path
+    let _under_way = device.crashes.begin_dump();
+    step(DUMP_LIMIT, move || {
+        if shared.guard.is_some() && matches!(cause.trigger, Trigger::DeviceLost | Trigger::Signal)
+        {
+            let device = Arc::clone(&shared);
+            let take = move || Some(device.guard.as_ref()?.take_findings(&device));
+            cause.findings = Arc::new(step(LOCK_LIMIT, take).flatten().unwrap_or_default());
+        }
+        pipeline::run(&shared, &cause)
+    })
+    .flatten()
 }
 
 /// One step of a dump, abandoned after `limit`.

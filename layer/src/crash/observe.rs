@@ -8,10 +8,10 @@ use crashtrace_dump::{
     Hex, MarkerBackend, MarkerState, Snapshot, SubmissionKind, SubmissionState, Trigger,
 };
 
-use super::Cause;
 use super::catalog::Catalog;
 use super::commands::Decoder;
 use super::faults::QueueCheckpoints;
+use super::{Cause, findings};
 use crate::device::{Device, Hardware};
 use crate::health;
 use crate::instance::Instance;
@@ -19,6 +19,7 @@ use crate::markers::checkpoints;
 use crate::os;
 use crate::queues::Queue;
 use crate::queues::blocked::Wait;
+use crate::queues::execution::Execution;
 use crate::queues::submission::{SemaphoreUse, Submission, backwards};
 
 /// No lock is held for long, so one that takes this long belongs to a thread that has stopped.
@@ -55,10 +56,18 @@ impl Observation {
     pub fn take(device: &Arc<Device>, cause: &Cause) -> Self {
         let (now, mut gaps) = (Instant::now(), Vec::new());
         let queues = device.queues.all();
-        let queues = queues
+        let mut queues: Vec<_> = queues
             .iter()
             .map(|queue| freeze(device, queue, cause, now, &mut gaps))
             .collect();
+        // What is pending now has no part in a guard's finding.
+        if cause.trigger == Trigger::Guard {
+            let listed = findings::submissions(&cause.findings, &mut gaps);
+            for (position, queue) in (0..).zip(&mut queues) {
+                let own = listed.iter().filter(|(queue, _)| *queue == position);
+                queue.submissions = own.map(|(_, it)| (it.clone(), unread(it))).collect();
+            }
+        }
         let blocked = device.blocked.list(LOCK_LIMIT);
         let catalog = Catalog::take(device, now, &mut gaps);
         Self {
@@ -141,6 +150,9 @@ impl Observation {
             .iter()
             .map(|wait| blocked_thread(&mut self.catalog, wait, self.now))
             .collect();
+        snapshot.guard = health::contain(|| {
+            findings::describe(&cause.findings, &snapshot.queues, &mut self.catalog)
+        });
         snapshot.forgotten_frees = self.catalog.forgotten_frees;
         snapshot.objects = health::contain(|| self.catalog.into_objects()).unwrap_or_default();
 
@@ -154,7 +166,7 @@ impl Observation {
                 .chain(device.health.gaps()),
         );
         if capabilities.backend == MarkerBackend::NvCheckpoints
-            && cause.trigger != Trigger::DeviceLost
+            && !matches!(cause.trigger, Trigger::DeviceLost | Trigger::Guard)
         {
             snapshot.gaps.push("NV checkpoints can be read only after a loss; set marker_backend=portable to locate a stall".into());
         }
@@ -235,13 +247,6 @@ fn freeze(
     let submissions: Vec<Submission> = doubtful.chain(&state.pending).cloned().collect();
     drop(state);
 
-    let unread = |submission: &Submission| -> Reading {
-        submission
-            .executions
-            .iter()
-            .map(|execution| vec![MarkerState::Unknown; execution.marks().len()])
-            .collect()
-    };
     let is_readable = queue.backend != MarkerBackend::NvCheckpoints;
     let read = || {
         device.while_alive(|| {
@@ -265,6 +270,11 @@ fn freeze(
         description,
         submissions,
     }
+}
+
+fn unread(submission: &Submission) -> Reading {
+    let unknown = |execution: &Execution| vec![MarkerState::Unknown; execution.marks().len()];
+    submission.executions.iter().map(unknown).collect()
 }
 
 fn is_open(device: &Device, wait: &SemaphoreUse) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crashtrace_dump::{Dump, MarkerBackend, Trigger};
+use crashtrace_dump::{Dump, MarkerBackend, Snapshot, Trigger};
 use crashtrace_manifest::{DUMP_LIST_VARIABLE, Settings};
 use crashtrace_sdk::abi;
 
@@ -13,7 +13,8 @@ use super::contents::{self, InFlight};
 use super::observe::{self, Observation};
 use super::{Cause, callbacks, faults, step};
 use crate::device::Device;
-use crate::log;
+use crate::guard::{self, strikes::Strike};
+use crate::{health, log};
 
 const POLL_LIMIT: Duration = Duration::from_millis(250);
 const QUERY_LIMIT: Duration = Duration::from_secs(2);
@@ -41,6 +42,7 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
     };
     let in_flight = InFlight::find(&mut dump);
     in_flight.embed(settings, &mut dump);
+    add_guard(device, &mut dump.snapshot);
     crate::health::contain(|| crate::profile::add_to_dump(device, &mut dump.snapshot));
 
     let asks_driver = faults::can_query(device, is_lost);
@@ -92,6 +94,16 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
     path
 }
 
+/// The note comes before the dump, whose report tells of it.
+fn add_guard(device: &Arc<Device>, snapshot: &mut Snapshot) {
+    let (shared, strike) = (Arc::clone(device), Strike::of(snapshot));
+    let noted = strike.and_then(|it| step(QUERY_LIMIT, move || it.leave_note(&shared)));
+    let in_flight: Vec<_> = snapshot.shaders.iter().map(|it| it.hash.clone()).collect();
+    let record = snapshot.guard.get_or_insert_default();
+    record.noted = noted.unwrap_or_default();
+    health::contain(|| guard::describe(device, &in_flight, record));
+}
+
 /// Writes a new file, or replaces the earlier version. Gives the path of the best version on disk.
 pub(super) fn analyse_and_write(
     settings: &Settings,
@@ -119,7 +131,8 @@ fn save(settings: &Settings, dump: &Dump) -> Option<PathBuf> {
         Trigger::DeviceLost => "the device was lost",
         Trigger::Watchdog => "submitted work shows no progress",
         Trigger::Signal => "a fatal signal arrived",
-        Trigger::Guard | Trigger::Requested => "a dump was requested",
+        Trigger::Guard => "a guarded shader did something wrong",
+        Trigger::Requested => "a dump was requested",
     };
     let saved = dump
         .save(&settings.output_dir)

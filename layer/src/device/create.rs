@@ -11,6 +11,7 @@ use super::{Capabilities, DEVICES, Device, Functions, Hardware};
 use crate::crash::{self, signals};
 use crate::ffi::{Allocator, AnyFunction};
 use crate::generated::loader::VkLayerDeviceCreateInfo;
+use crate::guard::{self, Guard, Plan, shims};
 use crate::health::{self, Health};
 use crate::instance::{self, Instance};
 use crate::registry::dispatch_key;
@@ -61,12 +62,17 @@ unsafe fn create(
         Vec::new()
     };
 
+    let plan = instance
+        .enabled
+        .then(|| health::contain(|| Plan::choose(&instance)));
+    let plan = plan.flatten().unwrap_or(Ok(None));
+
     // SAFETY: the link is the loader's to advance: before the chain is copied, and anew for each
     // attempt, as lower layers move it too.
     let attempt = |may_add| unsafe {
         (*node).u.pLayerInfo = link.pNext;
         *out = loader_device;
-        let mut request = Request::new(&instance, &hardware, info, may_add);
+        let mut request = Request::new(&instance, &hardware, info, may_add, &plan);
         let result = next_create(physical, &request.info(), allocator, out);
         (result, request.is_the_original(), request.capabilities)
     };
@@ -91,11 +97,16 @@ unsafe fn create(
 
     // SAFETY: the device now exists.
     let (handle, key, next) = unsafe {
-        (
-            *out,
-            dispatch_key(*out)?,
-            Functions::load(&instance, *out, hardware.api_version, next_proc_addr),
-        )
+        let load =
+            |shim| Functions::load(&instance, *out, hardware.api_version, next_proc_addr, shim);
+        let next = match capabilities.guard.clone() {
+            Some(plan) => (
+                load(shims::find),
+                Some(Guard::new(plan, *out, load(|_| None))),
+            ),
+            None => (load(|_| None), None),
+        };
+        (*out, dispatch_key(*out)?, next)
     };
     let device = assemble(handle, instance, next, hardware, capabilities);
     DEVICES.insert(key, Arc::clone(&device));
@@ -103,6 +114,7 @@ unsafe fn create(
         health::contain(|| {
             signals::watch(&device, &earlier_threads);
             queues::monitor::start(&device);
+            guard::start(&device);
             // SAFETY: valid usage.
             unsafe { crate::profile::start(&device, info) };
             let (name, capabilities) = (&device.hardware.description.name, &device.capabilities);
@@ -122,7 +134,7 @@ unsafe fn create(
 fn assemble(
     handle: vk::Device,
     instance: Arc<Instance>,
-    next: Functions,
+    (next, guard): (Functions, Option<Guard>),
     hardware: Hardware,
     capabilities: Capabilities,
 ) -> Arc<Device> {
@@ -144,6 +156,8 @@ fn assemble(
         monitor: Default::default(),
         crashes: Default::default(),
         callbacks: Default::default(),
+        guard,
+        strikes: Default::default(),
         unhooked_commands: Default::default(),
         usable: RwLock::new(true),
     })
@@ -157,6 +171,7 @@ pub unsafe extern "system" fn destroy_device(handle: vk::Device, allocator: Allo
     let Some(device) = DEVICES.share(key) else {
         return;
     };
+    health::contain(|| guard::finish(&device));
     let is_free = health::contain(|| {
         crate::profile::finish(&device);
         device.monitor.stop();
@@ -179,6 +194,7 @@ pub unsafe extern "system" fn destroy_device(handle: vk::Device, allocator: Allo
             queues::fences::destroy_all(&device);
             crate::profile::destroy(&device);
             device.marker_memory.destroy(&device);
+            guard::destroy(&device);
         });
         (device.next.v1_0().destroy_device)(handle, allocator);
     }

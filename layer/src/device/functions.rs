@@ -38,6 +38,8 @@ pub struct Functions {
 }
 
 impl Functions {
+    /// `shim` may give a function to stand in for one that the next layer has.
+    ///
     /// # Safety
     /// `device` is alive, and `proc_addr` is the next layer's.
     pub unsafe fn load(
@@ -45,6 +47,7 @@ impl Functions {
         device: vk::Device,
         api_version: u32,
         proc_addr: vk::PFN_vkGetDeviceProcAddr,
+        shim: fn(&CStr) -> Option<AnyFunction>,
     ) -> Self {
         // SAFETY: the caller's promise.
         let exact = |name: &CStr| unsafe {
@@ -52,7 +55,10 @@ impl Functions {
             let of_instance = name.to_string_lossy().contains("DebugUtils");
             let found =
                 of_instance.then(|| (instance.next_proc_addr)(instance.handle, name.as_ptr()));
-            found.flatten().or_else(|| proc_addr(device, name.as_ptr()))
+            let next = found
+                .flatten()
+                .or_else(|| proc_addr(device, name.as_ptr()))?;
+            shim(name).or(Some(next))
         };
         let own_name =
             |name: &CStr| exact(name).map_or(ptr::null(), |function| function as *const c_void);

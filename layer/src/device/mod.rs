@@ -3,6 +3,7 @@
 mod create;
 mod functions;
 mod hardware;
+pub mod host_buffer;
 mod request;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use ash::vk::{self, Handle};
 use parking_lot::{Mutex, RwLock};
 
 use crate::crash::{self, Crashes};
+use crate::guard::{Guard, strikes::Strikes};
 use crate::health::{Feature, Health};
 use crate::instance::Instance;
 use crate::markers::memory::MarkerMemory;
@@ -23,14 +25,14 @@ use crate::queues::{Queues, blocked::BlockedThreads, monitor::Monitor};
 use crate::registry::{Registry, dispatch_key};
 use crate::sdk::Callbacks;
 pub use create::{create_device, destroy_device};
-use functions::Functions;
+pub use functions::Functions;
 pub use hardware::Hardware;
 pub use request::{Capabilities, FaultExtension};
 
 static DEVICES: Registry<Device> = Registry::new();
 
 /// Commands of the extensions that the layer may enable for itself.
-const PRIVATE_COMMANDS: [(&str, &[&str]); 7] = [
+const PRIVATE_COMMANDS: &[(&str, &[&str])] = &[
     (
         "VK_EXT_calibrated_timestamps",
         &["vkGetCalibratedTimestampsEXT"],
@@ -45,6 +47,25 @@ const PRIVATE_COMMANDS: [(&str, &[&str]); 7] = [
             "vkGetPipelineExecutablePropertiesKHR",
             "vkGetPipelineExecutableStatisticsKHR",
             "vkGetPipelineExecutableInternalRepresentationsKHR",
+        ],
+    ),
+    (
+        "VK_KHR_buffer_device_address",
+        &[
+            "vkGetBufferDeviceAddressKHR",
+            "vkGetBufferOpaqueCaptureAddressKHR",
+            "vkGetDeviceMemoryOpaqueCaptureAddressKHR",
+        ],
+    ),
+    (
+        "VK_KHR_device_group",
+        &[
+            "vkGetDeviceGroupPeerMemoryFeaturesKHR",
+            "vkCmdSetDeviceMaskKHR",
+            "vkCmdDispatchBaseKHR",
+            "vkGetDeviceGroupPresentCapabilitiesKHR",
+            "vkGetDeviceGroupSurfacePresentModesKHR",
+            "vkAcquireNextImage2KHR",
         ],
     ),
     (
@@ -84,6 +105,9 @@ pub struct Device {
     pub monitor: Monitor,
     pub crashes: Crashes,
     pub callbacks: Callbacks,
+    /// Only where some shader may be guarded.
+    pub guard: Option<Guard>,
+    pub strikes: Strikes,
     /// Commands that the driver has and that are newer than the layer.
     pub unhooked_commands: Mutex<BTreeSet<String>>,
     /// The layer's own threads read-lock this while they use the driver or marker memory.
@@ -105,6 +129,11 @@ pub fn all() -> Vec<Arc<Device>> {
 impl Device {
     pub fn share(&self) -> Option<Arc<Self>> {
         self.this.upgrade()
+    }
+
+    /// For the layer's own objects, which a guard's shims need not see.
+    pub fn driver(&self) -> &ash::Device {
+        &self.guard.as_ref().map_or(&self.next, Guard::next).core
     }
 
     /// Dumps, if this is the loss, before the application hears of it.

@@ -1,5 +1,7 @@
 //! What the layer adds to a `VkDeviceCreateInfo`, and what the device can then do for it.
 
+mod guard;
+
 use std::ffi::{CStr, c_char};
 
 use ash::vk::{self, StructureType};
@@ -10,6 +12,7 @@ use crashtrace_manifest::{BindingReports, MarkerBackend as Choice, Markers, Prof
 use super::Hardware;
 use crate::chain::Chain;
 use crate::crash::khr_fault;
+use crate::guard::Plan;
 use crate::instance::Instance;
 use crate::{ffi, log};
 
@@ -33,6 +36,12 @@ pub struct Capabilities {
     pub describes_executables: bool,
     pub queue_families: Vec<u32>,
     pub gaps: Vec<String>,
+    /// The shaders to guard, if the device has been given what that needs.
+    pub guard: Option<Plan>,
+    pub guard_features: crate::guard::Features,
+    /// Why no run can guard a shader on this device, and why this run does not.
+    pub guard_gap: Option<String>,
+    pub guard_skipped: Option<String>,
 }
 
 impl Capabilities {
@@ -50,6 +59,8 @@ pub struct Request<'a> {
     may_add: bool,
     extensions: Vec<*const c_char>,
     chain: Chain,
+    /// Replaces the application's `pEnabledFeatures`.
+    features: Option<vk::PhysicalDeviceFeatures>,
     pub capabilities: Capabilities,
 }
 
@@ -63,6 +74,7 @@ impl<'a> Request<'a> {
         hardware: &'a Hardware,
         original: &'a vk::DeviceCreateInfo<'a>,
         may_add: bool,
+        plan: &Result<Option<Plan>, String>,
     ) -> Self {
         let (names, count) = (
             original.pp_enabled_extension_names,
@@ -98,24 +110,30 @@ impl<'a> Request<'a> {
             may_add,
             extensions,
             chain,
+            features: None,
             capabilities,
         };
         if instance.enabled {
             request.choose_markers();
             request.choose_fault_extension();
             request.choose_binding_reports();
+            request.choose_guard(plan);
             request.choose_profiling();
         }
         request
     }
 
     pub fn is_the_original(&mut self) -> bool {
-        self.capabilities.added.is_empty() && self.chain.head() == self.original.p_next
+        self.capabilities.added.is_empty()
+            && self.features.is_none()
+            && self.chain.head() == self.original.p_next
     }
 
     pub fn info(&mut self) -> vk::DeviceCreateInfo<'_> {
         vk::DeviceCreateInfo {
             p_next: self.chain.head(),
+            p_enabled_features: (self.features.as_ref())
+                .map_or(self.original.p_enabled_features, std::ptr::from_ref),
             ..*self.original
         }
         .enabled_extension_names(&self.extensions)

@@ -16,6 +16,7 @@ use crate::ffi::{self, Allocator};
 use crate::generated::loader::{
     PFN_GetPhysicalDeviceProcAddr, VK_LAYER_LINK_INFO, VkLayerFunction, VkLayerInstanceCreateInfo,
 };
+use crate::guard::Plan;
 use crate::registry::{Registry, dispatch_key};
 use crate::{chain, health, log, os};
 use bindings::Listener;
@@ -33,6 +34,8 @@ pub struct Instance {
     pub next_proc_addr: vk::PFN_vkGetInstanceProcAddr,
     pub next_physical_device_proc_addr: PFN_GetPhysicalDeviceProcAddr,
     pub has_properties2: bool,
+    /// Before Vulkan 1.1, device addresses need an extension for them.
+    pub has_device_groups: bool,
     pub bindings: Option<Listener>,
 }
 
@@ -120,6 +123,13 @@ unsafe fn create(
         (settings.binding_reports == BindingReports::On).then_some(ash::ext::debug_utils::NAME),
     );
     added.extend((api_version < vk::API_VERSION_1_1).then_some(properties2));
+    // SAFETY: valid usage.
+    let application = unsafe { describe(&application, api_version) };
+    let device_groups = ash::khr::device_group_creation::NAME;
+    let needs_groups = enabled
+        && api_version < vk::API_VERSION_1_1
+        && Plan::wanted(&settings, &application).is_some();
+    added.extend(needs_groups.then_some(device_groups));
     added.retain(|name| enabled && !is_requested(name));
 
     let next_proc_addr = link.pfnNextGetInstanceProcAddr?;
@@ -169,12 +179,13 @@ unsafe fn create(
             handle,
             enabled,
             settings,
-            application: describe(&application, api_version),
+            application,
             api_version,
             next: ash::Instance::load_with(load_for_version, handle),
             next_proc_addr,
             next_physical_device_proc_addr: link.pfnNextGetPhysicalDeviceProcAddr,
             has_properties2: api_version >= vk::API_VERSION_1_1 || is_enabled(properties2),
+            has_device_groups: is_enabled(device_groups),
             bindings: is_enabled(ash::ext::debug_utils::NAME).then(|| Listener::new(handle, load)),
         };
         INSTANCES.insert(dispatch_key(handle)?, Arc::new(instance));

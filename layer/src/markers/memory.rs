@@ -8,7 +8,7 @@ use ash::vk::{self, MemoryPropertyFlags as Property};
 use crashtrace_dump::MarkerState;
 use parking_lot::Mutex;
 
-use crate::device::Device;
+use crate::device::{Device, host_buffer::HostBuffer};
 use crate::log;
 
 /// What a marker writes; the host clears the word to 0 before each submission.
@@ -39,7 +39,7 @@ pub struct MarkerMemory {
 
 #[derive(Default)]
 struct Blocks {
-    allocated: Vec<(vk::Buffer, vk::DeviceMemory)>,
+    allocated: Vec<HostBuffer>,
     exhausted: bool,
 }
 
@@ -58,7 +58,7 @@ impl MarkerMemory {
         } else {
             Err(vk::Result::ERROR_TOO_MANY_OBJECTS)
         };
-        let (buffer, memory, host) = block
+        let block = block
             .inspect_err(|error| {
                 blocks.exhausted = true;
                 log::warn(format_args!(
@@ -66,7 +66,8 @@ impl MarkerMemory {
                 ));
             })
             .ok()?;
-        blocks.allocated.push((buffer, memory));
+        let (buffer, host) = (block.buffer, block.host_address);
+        blocks.allocated.push(block);
         let offsets = (0..BLOCK_BYTES / CHUNK_BYTES)
             .rev()
             .map(|index| index * CHUNK_BYTES);
@@ -82,73 +83,28 @@ impl MarkerMemory {
     /// # Safety
     /// Neither the device nor the host uses any slot from now on.
     pub unsafe fn destroy(&self, device: &Device) {
-        for (buffer, memory) in self.blocks.lock().allocated.drain(..) {
+        for block in self.blocks.lock().allocated.drain(..) {
             // SAFETY: the caller's promise.
-            unsafe {
-                device.next.core.destroy_buffer(buffer, None);
-                device.next.core.free_memory(memory, None);
-            }
+            unsafe { block.destroy(device) };
         }
     }
 }
 
-pub fn allocate_block(
-    device: &Device,
-) -> Result<(vk::Buffer, vk::DeviceMemory, usize), vk::Result> {
-    let (next, families) = (&device.next.core, &device.capabilities.queue_families);
-    let mut info = vk::BufferCreateInfo::default()
-        .size(BLOCK_BYTES)
-        .usage(vk::BufferUsageFlags::TRANSFER_DST);
-    if families.len() > 1 {
-        info = info
-            .sharing_mode(vk::SharingMode::CONCURRENT)
-            .queue_family_indices(families);
-    }
-    // SAFETY: plain creation of the layer's own objects, which are destroyed again on failure.
-    unsafe {
-        let buffer = next.create_buffer(&info, None)?;
-        let needs = next.get_buffer_memory_requirements(buffer);
-        let memory = memory_type(device, needs.memory_type_bits)
-            .ok_or(vk::Result::ERROR_FEATURE_NOT_PRESENT)
-            .map(|index| {
-                vk::MemoryAllocateInfo::default()
-                    .allocation_size(needs.size)
-                    .memory_type_index(index)
-            })
-            .and_then(|info| next.allocate_memory(&info, None))
-            .inspect_err(|_| next.destroy_buffer(buffer, None))?;
-        let host = next
-            .bind_buffer_memory(buffer, memory, 0)
-            .and_then(|()| next.map_memory(memory, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty()))
-            .inspect_err(|_| {
-                next.destroy_buffer(buffer, None);
-                next.free_memory(memory, None);
-            })?;
-        Ok((buffer, memory, host as usize))
-    }
-}
-
 /// Device-coherent writes need no flush to be seen, and system memory outlives a GPU reset.
-fn memory_type(device: &Device, allowed: u32) -> Option<u32> {
-    let types = (0u32..).zip(device.hardware.memory.memory_types_as_slice());
-    types
-        .map(|(index, memory_type)| (index, memory_type.property_flags))
-        .filter(|(index, flags)| {
-            allowed >> index & 1 != 0
-                && flags.contains(Property::HOST_VISIBLE | Property::HOST_COHERENT)
-        })
-        .filter(|(_, flags)| {
-            device.capabilities.coherent_memory || !flags.contains(Property::DEVICE_COHERENT_AMD)
-        })
-        .min_by_key(|(_, flags)| {
+pub fn allocate_block(device: &Device) -> Result<HostBuffer, vk::Result> {
+    HostBuffer::new(
+        device,
+        BLOCK_BYTES,
+        vk::BufferUsageFlags::TRANSFER_DST,
+        |flags, _| {
             let lacks = |property| !flags.contains(property);
             (
                 lacks(Property::DEVICE_COHERENT_AMD),
                 !lacks(Property::DEVICE_LOCAL),
                 lacks(Property::HOST_CACHED),
             )
-        })
-        .map(|(index, _)| index)
+        },
+    )
 }
 
 #[derive(Clone, Copy)]

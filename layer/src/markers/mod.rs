@@ -47,6 +47,8 @@ pub struct Marking {
     /// The kind and length of the current run of actions with no barrier, shader or label between them.
     run: Option<(Work, u32)>,
     draws_in_pass: u32,
+    /// A bit for each kind of work that is marked as in `exact`, whatever the mode.
+    exact: u8,
 }
 
 impl Marking {
@@ -74,6 +76,9 @@ impl Writer<'_> {
     #[inline]
     pub fn before_action(&mut self, work: Work) -> bool {
         self.settle();
+        if self.marking.exact >> work as u8 & 1 != 0 {
+            self.policy = self.policy.exact();
+        }
         let placement = self.placement();
         match placement {
             Placement::FrontEnd if !self.is_worth_a_marker(work) => {}
@@ -106,7 +111,13 @@ impl Writer<'_> {
         self.marking.run = None;
     }
 
+    pub fn mark_exactly(&mut self, work: Work, exactly: bool) {
+        self.marking.exact &= !(1 << work as u8);
+        self.marking.exact |= u8::from(exactly) << work as u8;
+    }
+
     pub fn after_action(&mut self) {
+        self.policy = self.policy.exact();
         self.mark_completion();
     }
 

@@ -30,7 +30,22 @@ pub struct Policy {
     pub gap: Option<&'static str>,
 }
 
+impl Placement {
+    fn exact(backend: MarkerBackend) -> Self {
+        let serialise = backend == MarkerBackend::Portable;
+        Self::EveryAction { serialise }
+    }
+}
+
 impl Policy {
+    /// For one action that is to be marked at least as in `exact`.
+    pub(super) fn exact(mut self) -> Self {
+        if matches!(self.placement, Placement::AtBarriers | Placement::FrontEnd) {
+            self.placement = Placement::exact(self.backend);
+        }
+        self
+    }
+
     pub fn choose(device: &Device, family: u32, is_protected: bool) -> Self {
         let (capabilities, hardware) = (&device.capabilities, &device.hardware);
         let flags = hardware
@@ -61,9 +76,7 @@ impl Policy {
             hardware.description.barrier_behaviour == BarrierBehaviour::StopsFrontEnd;
         let placement = match (backend, device.instance.settings.markers) {
             (MarkerBackend::None, _) => Placement::Nowhere,
-            (_, Markers::Exact) => Placement::EveryAction {
-                serialise: backend == MarkerBackend::Portable,
-            },
+            (_, Markers::Exact) => Placement::exact(backend),
             (_, Markers::Sync) => Placement::EveryAction { serialise: true },
             (MarkerBackend::AmdBufferMarker, _) if front_end_stops => Placement::FrontEnd,
             _ => Placement::AtBarriers,

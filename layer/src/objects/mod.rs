@@ -4,6 +4,7 @@ pub mod descriptors;
 mod history;
 pub mod memory;
 pub mod names;
+pub mod pipeline_parts;
 pub mod pipelines;
 pub mod resources;
 pub mod shaders;

@@ -1,12 +1,10 @@
 //! Shader modules, pipelines and shader objects. They hold their code by hash.
 
-use std::ffi::c_void;
-
-use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Subset};
+use ash::vk;
 use crashtrace_dump::{ShaderCode, ShaderUse};
 
+use super::pipeline_parts::{CreateInfo, Parts};
 use super::{Kind, Objects, create_hook, created, destroy_hook, shaders};
-use crate::chain;
 use crate::device::{self, Device};
 use crate::ffi::{self, Allocator};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
@@ -22,19 +20,12 @@ hook_table! {
     destroy_pipeline: c"vkDestroyPipeline",
     create_shaders: c"vkCreateShadersEXT",
     destroy_shader: c"vkDestroyShaderEXT",
+    shader_binary: c"vkGetShaderBinaryDataEXT",
     create_operation: c"vkCreateDeferredOperationKHR",
     destroy_operation: c"vkDestroyDeferredOperationKHR",
     join_operation: c"vkDeferredOperationJoinKHR",
     operation_result: c"vkGetDeferredOperationResultKHR",
 }
-
-/// `VkPipelineBinaryInfoKHR`, which is newer than ash.
-#[repr(C)]
-struct BinaryInfo {
-    header: vk::BaseInStructure<'static>,
-    binary_count: u32,
-}
-const BINARY_INFO: vk::StructureType = vk::StructureType::from_raw(1_000_483_002);
 
 /// Pipelines whose handles the driver will write when a deferred operation completes.
 pub struct Deferred {
@@ -43,27 +34,17 @@ pub struct Deferred {
 }
 
 /// The shaders of a pipeline's own stages and of its libraries.
-unsafe fn shaders_of(
-    device: &Device,
-    chain: *const c_void,
-    stages: &[vk::PipelineShaderStageCreateInfo],
-    libraries: Option<&vk::PipelineLibraryCreateInfoKHR>,
-) -> Vec<ShaderUse> {
-    // SAFETY: the callers pass parts of a valid create info.
-    let (from_binary, mut all, libraries) = unsafe {
-        let from_binary = chain::find_as::<BinaryInfo>(chain, BINARY_INFO)
-            .is_some_and(|info| info.binary_count > 0);
-        (
-            from_binary,
-            stages
-                .iter()
-                .map(|stage| shaders::of_stage(device, stage, from_binary))
-                .collect::<Vec<_>>(),
-            libraries.map_or(&[][..], |info| {
-                ffi::slice(info.p_libraries, info.library_count)
-            }),
-        )
-    };
+unsafe fn shaders_of(device: &Device, info: &impl CreateInfo) -> Vec<ShaderUse> {
+    // SAFETY: valid usage.
+    let Parts {
+        stages,
+        libraries,
+        is_from_binary,
+        ..
+    } = unsafe { info.parts() };
+    // SAFETY: valid usage.
+    let of_stage = |stage| unsafe { shaders::of_stage(device, stage, is_from_binary) };
+    let mut all: Vec<_> = stages.iter().map(of_stage).collect();
     for library in libraries {
         let linked = |kind: &mut Kind| {
             if let Kind::Pipeline(shaders) = kind {
@@ -74,7 +55,7 @@ unsafe fn shaders_of(
         };
         all.extend(device.objects.update(*library, linked).unwrap_or_default());
     }
-    if from_binary && all.is_empty() {
+    if is_from_binary && all.is_empty() {
         all.push(ShaderUse {
             code: ShaderCode::Binary,
             ..ShaderUse::default()
@@ -83,64 +64,9 @@ unsafe fn shaders_of(
     all
 }
 
-unsafe fn graphics(device: &Device, info: &vk::GraphicsPipelineCreateInfo) -> Vec<ShaderUse> {
-    // SAFETY: valid usage; the stages are read only where the pipeline has state that uses them.
-    unsafe {
-        let libraries = chain::find::<vk::PipelineLibraryCreateInfoKHR>(info.p_next);
-        let is_library = match chain::find::<vk::PipelineCreateFlags2CreateInfoKHR>(info.p_next) {
-            Some(wide) => wide.flags.contains(vk::PipelineCreateFlags2KHR::LIBRARY),
-            None => info.flags.contains(vk::PipelineCreateFlags::LIBRARY_KHR),
-        };
-        let has_stages = match chain::find::<vk::GraphicsPipelineLibraryCreateInfoEXT>(info.p_next)
-        {
-            Some(subset) => subset
-                .flags
-                .intersects(Subset::PRE_RASTERIZATION_SHADERS | Subset::FRAGMENT_SHADER),
-            None => !is_library && libraries.is_none_or(|libraries| libraries.library_count == 0),
-        };
-        let stages = ffi::slice(info.p_stages, if has_stages { info.stage_count } else { 0 });
-        shaders_of(device, info.p_next, stages, libraries)
-    }
-}
-
-unsafe fn compute(device: &Device, info: &vk::ComputePipelineCreateInfo) -> Vec<ShaderUse> {
-    // SAFETY: valid usage.
-    unsafe { shaders_of(device, info.p_next, std::slice::from_ref(&info.stage), None) }
-}
-
-unsafe fn ray_tracing(
-    device: &Device,
-    info: &vk::RayTracingPipelineCreateInfoKHR,
-) -> Vec<ShaderUse> {
-    // SAFETY: valid usage.
-    unsafe {
-        shaders_of(
-            device,
-            info.p_next,
-            ffi::slice(info.p_stages, info.stage_count),
-            info.p_library_info.as_ref(),
-        )
-    }
-}
-
-unsafe fn ray_tracing_nv(
-    device: &Device,
-    info: &vk::RayTracingPipelineCreateInfoNV,
-) -> Vec<ShaderUse> {
-    // SAFETY: valid usage.
-    unsafe {
-        shaders_of(
-            device,
-            info.p_next,
-            ffi::slice(info.p_stages, info.stage_count),
-            None,
-        )
-    }
-}
-
 /// The hook of a call that creates several pipelines. Whatever its result, each handle is null or valid.
 macro_rules! pipelines_hook {
-    ($name:ident, $($next:ident).+ $(().$function:ident)?, $info:ty, $shaders:ident) => {
+    ($name:ident, $($next:ident).+ $(().$function:ident)?, $info:ty) => {
         unsafe extern "system" fn $name(
             handle: vk::Device,
             cache: vk::PipelineCache,
@@ -152,13 +78,13 @@ macro_rules! pipelines_hook {
             // SAFETY: valid usage.
             unsafe {
                 let Some(device) = device::of(handle) else { return UNKNOWN_DEVICE };
-                let capture = Capture::new(device, ffi::slice(infos, count), |info| $shaders(device, info));
+                let capture = Capture::new(device, ffi::slice(infos, count), |info| shaders_of(device, info));
                 let passed = capture.as_ref().map_or(infos, |capture| capture.infos.as_ptr());
                 let result = (device.next.$($next).+ $(().$function)?)(handle, cache, count, passed, allocator, out);
                 device.track(|objects| {
                     for (pipeline, info) in ffi::slice(out, count).iter().zip(ffi::slice(infos, count)) {
                         if *pipeline != vk::Pipeline::null() {
-                            objects.insert(*pipeline, Kind::Pipeline($shaders(device, info)));
+                            objects.insert(*pipeline, Kind::Pipeline(shaders_of(device, info)));
                         }
                     }
                 });
@@ -173,20 +99,17 @@ macro_rules! pipelines_hook {
 pipelines_hook!(
     create_graphics,
     v1_0().create_graphics_pipelines,
-    vk::GraphicsPipelineCreateInfo,
-    graphics
+    vk::GraphicsPipelineCreateInfo
 );
 pipelines_hook!(
     create_compute,
     v1_0().create_compute_pipelines,
-    vk::ComputePipelineCreateInfo,
-    compute
+    vk::ComputePipelineCreateInfo
 );
 pipelines_hook!(
     create_ray_tracing_nv,
     ray_tracing_nv.create_ray_tracing_pipelines_nv,
-    vk::RayTracingPipelineCreateInfoNV,
-    ray_tracing_nv
+    vk::RayTracingPipelineCreateInfoNV
 );
 
 unsafe fn module(device: &Device, info: &vk::ShaderModuleCreateInfo) -> Kind {
@@ -246,6 +169,21 @@ unsafe extern "system" fn create_shaders(
     }
 }
 
+/// Only a guard has anything to do here.
+unsafe extern "system" fn shader_binary(
+    handle: vk::Device,
+    shader: vk::ShaderEXT,
+    size: *mut usize,
+    data: *mut std::ffi::c_void,
+) -> vk::Result {
+    // SAFETY: the application's own call, passed on.
+    unsafe {
+        device::of(handle).map_or(UNKNOWN_DEVICE, |device| {
+            (device.next.shader_object.get_shader_binary_data_ext)(handle, shader, size, data)
+        })
+    }
+}
+
 impl Deferred {
     /// # Safety
     /// The driver has written the handles, and the application has not yet been told so.
@@ -294,7 +232,7 @@ unsafe extern "system" fn create_ray_tracing(
         let shaders = device.track(|_| {
             ffi::slice(infos, count)
                 .iter()
-                .map(|info| ray_tracing(device, info))
+                .map(|info| shaders_of(device, info))
                 .collect()
         });
         let create = device.next.ray_tracing.create_ray_tracing_pipelines_khr;
@@ -302,7 +240,7 @@ unsafe extern "system" fn create_ray_tracing(
         let capture = (operation == vk::DeferredOperationKHR::null())
             .then(|| {
                 Capture::new(device, ffi::slice(infos, count), |info| {
-                    ray_tracing(device, info)
+                    shaders_of(device, info)
                 })
             })
             .flatten();

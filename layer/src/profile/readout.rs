@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use super::Profiler;
 use super::queries::{self, Queries, Query};
 use super::recorder::Timing;
-use crate::device::Device;
+use crate::device::{Device, host_buffer::HostBuffer};
 use crate::markers::memory::{BLOCK_BYTES, allocate_block};
 
 const PAGE_WORDS: usize = 64;
@@ -24,14 +24,15 @@ struct Page {
 
 /// The device's blocks of pages.
 #[derive(Default)]
-pub struct Pages(Mutex<Vec<(vk::Buffer, vk::DeviceMemory)>>);
+pub struct Pages(Mutex<Vec<HostBuffer>>);
 
 impl Pages {
     fn take_block(&self, device: &Device) -> Option<impl Iterator<Item = Page> + use<>> {
         let mut blocks = self.0.lock();
         let block = (blocks.len() < MAX_BLOCKS).then(|| allocate_block(device));
-        let (buffer, memory, host) = block?.ok()?;
-        blocks.push((buffer, memory));
+        let block = block?.ok()?;
+        let (buffer, host) = (block.buffer, block.host_address);
+        blocks.push(block);
         let offsets = (0..BLOCK_BYTES / PAGE_BYTES).map(|page| page * PAGE_BYTES);
         Some(offsets.map(move |offset| Page {
             buffer,
@@ -43,12 +44,9 @@ impl Pages {
     /// # Safety
     /// Neither the device nor the host uses any page from now on.
     pub unsafe fn destroy(&self, device: &Device) {
-        for (buffer, memory) in self.0.lock().drain(..) {
+        for block in self.0.lock().drain(..) {
             // SAFETY: the caller's promise.
-            unsafe {
-                device.next.core.destroy_buffer(buffer, None);
-                device.next.core.free_memory(memory, None);
-            }
+            unsafe { block.destroy(device) };
         }
     }
 }

@@ -68,6 +68,10 @@ impl Monitor {
         asked && answer.recv_timeout(limit).is_ok()
     }
 
+    pub fn is_running(&self) -> bool {
+        self.channels.lock().is_some()
+    }
+
     pub fn stop(&self) {
         self.channels.lock().take();
     }
@@ -208,6 +212,7 @@ extern "C" fn stop_all() {
     if OWNER.load(Relaxed) == std::process::id() {
         health::contain(|| {
             for device in device::all() {
+                crate::guard::finish(&device);
                 crate::profile::finish(&device);
                 device.monitor.stop();
                 device.crashes.wait_for_dumps();

@@ -74,6 +74,17 @@ impl CommandBuffer {
         unsafe { BUFFERS.get(handle.as_raw()) }
     }
 
+    /// The id of its recording and the index of the command that is being passed on.
+    ///
+    /// # Safety
+    /// As for `writer`.
+    pub unsafe fn last_recorded(handle: vk::CommandBuffer) -> Option<(u32, u32)> {
+        // SAFETY: the caller's promise.
+        let Writer { device, log, .. } = unsafe { Self::of(handle)?.writer() };
+        let is_whole = device.health.works(Feature::Recording) && !log.is_full();
+        Some((log.id, log.entries.len().checked_sub(1)? as u32)).filter(|_| is_whole)
+    }
+
     /// # Safety
     /// This thread is recording the command buffer, and holds no other writer of it.
     #[inline]

@@ -18,7 +18,6 @@ pub struct Binding {
     pub descriptor_type: Type,
     pub flags: Flags,
     /// A binding of the type `SAMPLER` is then complete without any write.
-    #[allow(dead_code, reason = "for the guards")]
     pub has_immutable_samplers: bool,
     /// Where it starts among a set's slots.
     pub(super) first_slot: usize,

@@ -16,7 +16,7 @@ use crate::device::{self, Device};
 use crate::ffi::{self, Allocator};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::{chain, health};
-pub use layout::{Place, SetLayout};
+pub use layout::{Binding, Place, SetLayout};
 pub use set::Set;
 pub use table::Descriptors;
 pub use writes::{Content, Template, Update, Written};

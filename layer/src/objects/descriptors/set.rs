@@ -1,8 +1,8 @@
 //! What has been written to one descriptor set.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ash::vk::{self, DescriptorBindingFlags as Flags, DescriptorType as Type};
 use parking_lot::Mutex;
@@ -33,7 +33,6 @@ pub struct Set {
     /// The offset and range of each buffer that is not bound whole.
     spans: Pairs,
     version: AtomicU64,
-    freed: AtomicBool,
 }
 
 impl Set {
@@ -56,7 +55,6 @@ impl Set {
             spans: Pairs::new(if layout.has_spans { length } else { 0 }),
             layout,
             version: AtomicU64::new(CHANGED),
-            freed: AtomicBool::new(false),
         }
     }
 
@@ -85,7 +83,6 @@ impl Set {
 
     /// Stays the same until the set is written, copied to or freed, and no two sets share one.
     /// Ask for it before reading the contents.
-    #[allow(dead_code, reason = "for the guards")]
     pub fn version(&self) -> u64 {
         static LAST: AtomicU64 = AtomicU64::new(CHANGED);
         // The reader counts, so that a write needs no more than a plain store.
@@ -101,13 +98,7 @@ impl Set {
         }
     }
 
-    #[allow(dead_code, reason = "for the guards")]
-    pub fn is_freed(&self) -> bool {
-        self.freed.load(Relaxed)
-    }
-
     pub(super) fn note_freed(&self) {
-        self.freed.store(true, Relaxed);
         self.version.store(CHANGED, Release);
     }
 
@@ -291,7 +282,7 @@ mod tests {
         write(&set, 0, 0, &[(10, 0, WHOLE)]);
         let written = set.version();
         set.note_freed();
-        assert!(fresh != written && written != set.version() && set.is_freed());
+        assert!(fresh != written && written != set.version());
     }
 
     #[test]

@@ -1,0 +1,193 @@
+//! The layer's side of guarded shaders. `docs/guards.md` gives the reasons.
+//!
+//! It sits below the tracker like a layer of its own: on a device that guards, some of the "next"
+//! functions are its shims. So the tracker sees only the application's objects and commands, and a
+//! device that guards nothing runs none of this.
+
+mod addresses;
+mod arena;
+mod bindings;
+mod commands;
+mod context;
+pub mod findings;
+mod layouts;
+mod limits;
+mod modules;
+mod pipelines;
+mod plan;
+mod pushed;
+mod recorder;
+mod shader_objects;
+pub mod shims;
+mod slots;
+pub mod strikes;
+mod submit;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use ash::vk;
+use crashtrace_dump as dump;
+use crashtrace_guard::{CONTEXT_WORDS, root};
+use dashmap::DashMap;
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use crate::device::{Device, Functions};
+use crate::ffi::AnyFunction;
+use crate::log;
+use crate::objects::Key;
+use arena::{Arena, Block};
+use context::ContextSet;
+use limits::Limits;
+pub use plan::Plan;
+use recorder::{Program, Recorder};
+
+/// What the device was created with, as far as guarded shaders care.
+#[derive(Clone, Copy, Default)]
+pub struct Features {
+    /// Stores in the stages before the rasteriser, and in the fragment stage.
+    pub vertex_stores: bool,
+    pub fragment_stores: bool,
+    pub robust_buffers: bool,
+    pub null_descriptors: bool,
+}
+
+pub struct Guard {
+    plan: Plan,
+    /// The next layer's functions, without the shims.
+    next: Functions,
+    /// What each shim stands in for, in the order of their table.
+    below: Vec<Option<AnyFunction>>,
+    shared: OnceCell<Result<Shared, vk::Result>>,
+    layouts: layouts::Layouts,
+    modules: Mutex<modules::Modules>,
+    /// The pipelines and shader objects that hold a guarded shader.
+    programs: DashMap<Key, Arc<Program>>,
+    /// The unguarded form of each guarded shader object.
+    originals: DashMap<vk::ShaderEXT, vk::ShaderEXT>,
+    templates: DashMap<vk::DescriptorUpdateTemplate, Arc<pushed::Template>>,
+    recorders: DashMap<vk::CommandBuffer, Arc<Mutex<Recorder>>>,
+    last_command: AtomicU32,
+    addresses: Mutex<addresses::Addresses>,
+    slots: slots::SlotTables,
+    harvest: Mutex<findings::Harvest>,
+}
+
+/// What all guarded shaders of a device use.
+struct Shared {
+    limits: Limits,
+    arena: Arc<Arena>,
+    /// At the arena's start, as tables are found by their distance after it.
+    root: Block,
+    /// For a command that there is no room to describe.
+    blank_context: Block,
+    context: ContextSet,
+}
+
+impl Guard {
+    /// # Safety
+    /// `device` is alive, and `next` holds its functions.
+    pub unsafe fn new(plan: Plan, device: vk::Device, next: Functions) -> Self {
+        Self {
+            plan,
+            // SAFETY: the caller's promise.
+            below: unsafe { shims::load_below(device, next.proc_addr) },
+            next,
+            shared: OnceCell::new(),
+            layouts: Default::default(),
+            modules: Default::default(),
+            programs: DashMap::new(),
+            originals: DashMap::new(),
+            templates: DashMap::new(),
+            recorders: DashMap::new(),
+            last_command: AtomicU32::new(0),
+            addresses: Default::default(),
+            slots: Default::default(),
+            harvest: Default::default(),
+        }
+    }
+
+    pub fn next(&self) -> &Functions {
+        &self.next
+    }
+
+    /// `None` if it could not be made, and then the shims only pass calls on.
+    fn shared(&self) -> Option<&Shared> {
+        self.shared.get()?.as_ref().ok()
+    }
+}
+
+impl Shared {
+    fn new(device: &Device, next: &ash::Device) -> Result<Self, vk::Result> {
+        let (limits, arena) = (Limits::query(device), Arena::new(device)?);
+        let assemble = || {
+            // SAFETY: the device has just been created.
+            let zeros = |words| unsafe { arena.store(&vec![0; words]) };
+            let no_room = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
+            Ok(Self {
+                root: zeros(root::WORDS).ok_or(no_room)?,
+                blank_context: zeros(CONTEXT_WORDS).ok_or(no_room)?,
+                context: ContextSet::new(next, &limits, &arena)?,
+                arena: Arc::clone(&arena),
+                limits,
+            })
+        };
+        // SAFETY: nothing uses the arena yet.
+        assemble().inspect_err(|_| unsafe { arena.memory.destroy(device) })
+    }
+}
+
+/// Called once the device has been created.
+pub fn start(device: &Arc<Device>) {
+    let Some(guard) = &device.guard else { return };
+    match (guard.shared).get_or_init(|| Shared::new(device, &guard.next.core)) {
+        Ok(_) => findings::watch(device),
+        Err(error) => log::warn(without_memory(*error)),
+    }
+}
+
+fn without_memory(error: vk::Result) -> String {
+    format!("no shader is guarded: the layer's own objects for that could not be made ({error:?})")
+}
+
+/// Called before the device is destroyed, and at exit.
+pub fn finish(device: &Device) {
+    strikes::review_stalls(device);
+    if let Some(guard) = &device.guard {
+        guard.report(device, findings::Urgency::Now);
+        guard.count_run();
+    }
+}
+
+/// # Safety
+/// Neither the application nor the layer uses the device any more.
+pub unsafe fn destroy(device: &Device) {
+    let Some(guard) = &device.guard else { return };
+    *guard.harvest.lock() = Default::default();
+    guard.recorders.clear();
+    guard.programs.clear();
+    // SAFETY: the caller's promise.
+    unsafe {
+        guard.layouts.destroy_all(&guard.next.core);
+        if let Some(shared) = guard.shared() {
+            shared.context.destroy(&guard.next.core);
+            shared.arena.memory.destroy(device);
+        }
+    }
+}
+
+/// All but the findings. `in_flight` has the hashes of the dump's shaders.
+pub fn describe(device: &Device, in_flight: &[String], record: &mut dump::Guard) {
+    let (settings, capabilities) = (&device.instance.settings, &device.capabilities);
+    record.setting = settings.guard.to_string();
+    record.loop_limit = settings.guard_loop_limit;
+    record.unavailable = (capabilities.guard_gap.clone()).or(capabilities.guard_skipped.clone());
+    if let Some(guard) = &device.guard {
+        record.second_strike = guard.plan.is_second_strike();
+        if let Some(Err(error)) = guard.shared.get() {
+            record.unavailable = Some(without_memory(*error));
+        }
+        guard.describe_modules(in_flight, record);
+    }
+}

@@ -1,0 +1,211 @@
+//! Instrumenting the shaders that the plan wants, and what came of each.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behaviour};
+use crashtrace_dump::{self as dump, ShaderStage, UnguardedShader};
+use crashtrace_guard::{Checks, Options, Refusal};
+use crashtrace_shaderdb::{Module, ShaderHash};
+
+use super::Guard;
+use super::strikes::compiling::Compiling;
+use super::strikes::note::Note;
+use crate::crash::LOCK_LIMIT;
+use crate::device::Device;
+use crate::objects::shaders::STORE;
+use crate::{chain, health, log};
+
+const MAX_LISTED: usize = 32;
+/// Earlier releases of lavapipe share 65,535 iterations among all the loops of an invocation.
+const FIRST_MESA_WITHOUT_LOOP_BUDGET: u32 = 24;
+
+#[derive(Default)]
+pub struct Modules {
+    /// A module that several pipelines use in the same way has one tag, and so one first finding.
+    tags: HashMap<(ShaderHash, Options), u32>,
+    checks: HashMap<u32, Arc<Checks>>,
+    guarded: BTreeSet<ShaderHash>,
+    unguarded: BTreeMap<ShaderHash, String>,
+    met_any: bool,
+}
+
+/// One use of a shader.
+pub struct Source<'a> {
+    pub hash: ShaderHash,
+    /// `None` if it is in the store.
+    pub code: Option<&'a [u8]>,
+    pub entry_point: String,
+    pub stage: vk::ShaderStageFlags,
+    /// Those of the stage and of the pipeline, which may say how robust it is.
+    pub chains: [*const c_void; 2],
+}
+
+pub struct Guarded {
+    pub hash: ShaderHash,
+    pub tag: u32,
+    pub code: Vec<u32>,
+}
+
+impl Modules {
+    pub fn checks(&self, tag: u32) -> Option<Arc<Checks>> {
+        self.checks.get(&tag).cloned()
+    }
+}
+
+impl Guard {
+    pub(super) fn wants(&self, hash: &ShaderHash) -> bool {
+        self.modules.lock().met_any = true;
+        self.shared().is_some() && self.plan.wants(hash)
+    }
+
+    /// `None` if the shader is to run as it is.
+    ///
+    /// # Safety
+    /// The source's chains are valid.
+    pub(super) unsafe fn instrument(
+        &self,
+        device: &Device,
+        source: &Source,
+        has_context: bool,
+    ) -> Option<Guarded> {
+        // SAFETY: the caller's promise.
+        let attempt =
+            health::contain(|| unsafe { self.try_instrument(device, source, has_context) });
+        let outcome = attempt.unwrap_or_else(|| Err("an internal error, which was logged".into()));
+        outcome.map_err(|why| self.refuse(source.hash, why)).ok()
+    }
+
+    unsafe fn try_instrument(
+        &self,
+        device: &Device,
+        source: &Source,
+        has_context: bool,
+    ) -> Result<Guarded, String> {
+        assert!(!health::is_planted("guard"), "planted panic");
+        // SAFETY: the caller's promise.
+        let mut options = unsafe { self.options(device, source, has_context) }?;
+        let module = match source.code {
+            Some(code) => Module::parse(code),
+            None => Module::parse(&STORE.get(source.hash).map_err(|error| error.to_string())?),
+        };
+        let module = module.map_err(|error| error.to_string())?;
+        options.tag = {
+            let tags = &mut self.modules.lock().tags;
+            let fresh = tags.len() as u32 + 1;
+            *tags.entry((source.hash, options.clone())).or_insert(fresh)
+        };
+        let result = crashtrace_guard::instrument(&module, &options)
+            .map_err(|refusal: Refusal| refusal.to_string())?;
+        let mut modules = self.modules.lock();
+        modules.checks.insert(options.tag, Arc::new(result.checks));
+        if modules.guarded.insert(source.hash) {
+            self.announce(source.hash, modules.guarded.len());
+        }
+        Ok(Guarded {
+            hash: source.hash,
+            tag: options.tag,
+            code: result.code,
+        })
+    }
+
+    unsafe fn options(
+        &self,
+        device: &Device,
+        source: &Source,
+        has_context: bool,
+    ) -> Result<Options, String> {
+        use ShaderStage::*;
+        let shared = self.shared().ok_or("the layer has no memory for guards")?;
+        let (features, description) = (
+            device.capabilities.guard_features,
+            &device.hardware.description,
+        );
+        let stage = ShaderStage::from_bit(source.stage.as_raw());
+        match stage {
+            Vertex | TessellationControl | TessellationEvaluation | Geometry
+                if !features.vertex_stores =>
+            {
+                return Err("the device lacks vertexPipelineStoresAndAtomics".into());
+            }
+            Fragment if !features.fragment_stores => {
+                return Err("the device lacks fragmentStoresAndAtomics".into());
+            }
+            _ => {}
+        }
+        let robustness = (source.chains.iter())
+            // SAFETY: the caller's promise.
+            .find_map(|first| unsafe { chain::find::<vk::PipelineRobustnessCreateInfoEXT>(*first) })
+            .copied()
+            .unwrap_or_default();
+        let is_robust = |behaviour| match behaviour {
+            Behaviour::DEVICE_DEFAULT => features.robust_buffers,
+            _ => behaviour != Behaviour::DISABLED,
+        };
+        let mut options = Options::new(&source.entry_point, stage, shared.root.address(), 0);
+        options.context_set = has_context.then_some(shared.context.index);
+        options.loop_limit = device.instance.settings.guard_loop_limit;
+        options.robust_uniform_buffers = is_robust(robustness.uniform_buffers);
+        options.robust_storage_buffers = is_robust(robustness.storage_buffers);
+        options.null_descriptors = features.null_descriptors;
+        options.avoid_loops = description.is_cpu
+            && vk::api_version_major(description.driver_version) < FIRST_MESA_WITHOUT_LOOP_BUDGET;
+        Ok(options)
+    }
+
+    fn announce(&self, hash: ShaderHash, so_far: usize) {
+        log::info(format_args!("guarding shader {hash}"));
+        if let Some(note) = self.plan.note.as_ref().filter(|_| so_far == 1) {
+            log::warn(format_args!(
+                "guarding the shaders of an earlier crash ({} noted in {}); guard=off stops this",
+                self.plan.len(),
+                note.display()
+            ));
+        }
+    }
+
+    pub(super) fn refuse(&self, hash: ShaderHash, why: String) {
+        log::info(format_args!("shader {hash} runs unguarded: {why}"));
+        self.modules.lock().unguarded.insert(hash, why);
+    }
+
+    /// Keep the result while the driver has these shaders in hand.
+    pub(super) fn compiling(&self, hashes: Vec<ShaderHash>) -> Option<Compiling> {
+        let note = self.plan.note.as_ref().filter(|_| !hashes.is_empty())?;
+        Some(Compiling::begin(note, hashes))
+    }
+
+    /// Tells the note which of its shaders the application still has.
+    pub(super) fn count_run(&self) {
+        let mut modules = self.modules.lock();
+        let has_pipelines = std::mem::take(&mut modules.met_any);
+        if let Some(path) = self.plan.note.as_ref().filter(|_| has_pipelines) {
+            let met = |hash: &str| {
+                let hash = hash.parse().ok().filter(|hash| self.plan.wants(hash))?;
+                Some(modules.guarded.contains(&hash) || modules.unguarded.contains_key(&hash))
+            };
+            _ = Note::change(path, |note| note.count_run(met));
+        }
+    }
+
+    pub(super) fn describe_modules(&self, in_flight: &[String], record: &mut dump::Guard) {
+        let Some(modules) = self.modules.try_lock_for(LOCK_LIMIT) else {
+            return;
+        };
+        record.instrumented = modules.checks.len() as u32;
+        let guarded = modules.guarded.iter().map(ShaderHash::to_string);
+        record.guarded = guarded.filter(|hash| in_flight.contains(hash)).collect();
+        let nothing_to_check = Refusal::NothingToCheck.to_string();
+        let unguarded = |(hash, reason): (&ShaderHash, &String)| UnguardedShader {
+            hash: hash.to_string(),
+            reason: reason.clone(),
+        };
+        let (first, others): (Vec<_>, Vec<_>) = (modules.unguarded.iter().map(unguarded))
+            .partition(|shader| in_flight.contains(&shader.hash));
+        let others = others
+            .into_iter()
+            .filter(|it| it.reason != nothing_to_check);
+        record.unguarded = first.into_iter().chain(others.take(MAX_LISTED)).collect();
+    }
+}

@@ -1,0 +1,69 @@
+//! Which shaders a device guards.
+
+use std::path::PathBuf;
+
+use crashtrace_dump::Application;
+use crashtrace_manifest::{Guard as Setting, Settings};
+use crashtrace_shaderdb::ShaderHash;
+
+use super::strikes::note::{self, Note};
+use super::strikes::{compiling, note_path};
+use crate::instance::Instance;
+use crate::log;
+
+#[derive(Clone)]
+pub struct Plan {
+    /// The starts of their hashes; the empty one stands for all.
+    prefixes: Vec<String>,
+    /// The note that named them.
+    pub(super) note: Option<PathBuf>,
+}
+
+impl Plan {
+    /// `Err` says why this run guards nothing, though it was meant to.
+    pub fn choose(instance: &Instance) -> Result<Option<Self>, String> {
+        let plan = Self::wanted(&instance.settings, &instance.application);
+        if plan.as_ref().is_some_and(Self::is_second_strike)
+            && compiling::last_run_died(&note_path(instance))
+        {
+            let why = "the last run ended while the driver compiled a guarded shader, so this one runs unguarded";
+            log::warn(why);
+            return Err(why.into());
+        }
+        Ok(plan)
+    }
+
+    pub fn wanted(settings: &Settings, application: &Application) -> Option<Self> {
+        let (prefixes, note) = match &settings.guard {
+            Setting::All => (vec![String::new()], None),
+            Setting::Hashes(hashes) => (hashes.clone(), None),
+            Setting::Suspects => {
+                let path = note::path(&settings.output_dir, application);
+                let note = Note::read(&path, note::now());
+                let is_hash = |text: &&str| text.parse::<ShaderHash>().is_ok();
+                let hashes = note.suspects().filter(is_hash).map(Into::into).collect();
+                (hashes, Some(path))
+            }
+            _ => return None,
+        };
+        (!prefixes.is_empty()).then_some(Self { prefixes, note })
+    }
+
+    pub fn is_second_strike(&self) -> bool {
+        self.note.is_some()
+    }
+
+    pub fn wants(&self, hash: &ShaderHash) -> bool {
+        let hash = hash.to_string();
+        self.prefixes.iter().any(|start| hash.starts_with(start))
+    }
+
+    /// Marking every action of a whole program would cost it many times its speed.
+    pub(super) fn marks_exactly(&self) -> bool {
+        self.prefixes.iter().all(|start| !start.is_empty())
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.prefixes.len()
+    }
+}

@@ -1,0 +1,176 @@
+//! The functions that stand between the tracker and the next layer on a device that guards.
+
+use std::ffi::{CStr, CString};
+
+use ash::vk;
+
+use super::commands as cmd;
+use super::{Guard, addresses, layouts, pipelines, pushed, shader_objects, submit};
+use crate::ffi::AnyFunction;
+
+/// The device and its guard. A shim is installed only where there are both.
+macro_rules! guarded {
+    ($handle:expr $(, $otherwise:expr)?) => {
+        match $crate::device::of($handle).map(|device| (device, device.guard.as_ref())) {
+            Some((device, Some(guard))) => (device, guard),
+            _ => return $($otherwise)?,
+        }
+    };
+}
+pub(super) use guarded;
+
+/// A `forwarding` shim serves several commands or names, and is told which by its slot.
+macro_rules! shims {
+    (
+        plain { $($($plain:ident)+ => $function:path,)+ }
+        forwarding { $($($name:ident)+ => $module:ident::$generic:ident,)+ }
+    ) => {
+        #[allow(non_camel_case_types, reason = "the commands' own names")]
+        enum Slot { $($($name,)+)+ }
+
+        const FORWARDING: &[(&str, *const ())] =
+            &[$($((stringify!($name), $module::$generic::<{ Slot::$name as usize }> as _),)+)+];
+        const PLAIN: &[(&str, *const ())] = &[$($((stringify!($plain), $function as _),)+)+];
+    };
+}
+
+shims! {
+    plain {
+        vkCreateDescriptorSetLayout => layouts::create_set_layout,
+        vkDestroyDescriptorSetLayout => layouts::destroy_set_layout,
+        vkCreatePipelineLayout => layouts::create_layout,
+        vkDestroyPipelineLayout => layouts::destroy_layout,
+        vkCreateDescriptorUpdateTemplate vkCreateDescriptorUpdateTemplateKHR => pushed::create_template,
+        vkDestroyDescriptorUpdateTemplate vkDestroyDescriptorUpdateTemplateKHR => pushed::destroy_template,
+        vkCreateGraphicsPipelines => pipelines::create_graphics,
+        vkCreateComputePipelines => pipelines::create_compute,
+        vkCreateRayTracingPipelinesKHR => pipelines::create_ray_tracing,
+        vkCreateRayTracingPipelinesNV => pipelines::create_ray_tracing_nv,
+        vkDestroyPipeline => pipelines::destroy,
+        vkCreateShadersEXT => shader_objects::create,
+        vkDestroyShaderEXT => shader_objects::destroy,
+        vkGetShaderBinaryDataEXT => shader_objects::binary_data,
+        vkGetBufferDeviceAddress vkGetBufferDeviceAddressKHR => addresses::buffer_address,
+        vkAllocateCommandBuffers => cmd::allocate,
+        vkFreeCommandBuffers => cmd::free,
+        vkDestroyCommandPool => cmd::destroy_pool,
+        vkBeginCommandBuffer => cmd::begin,
+        vkEndCommandBuffer => cmd::end,
+        vkCmdExecuteCommands => cmd::execute,
+        vkCmdBindPipeline => cmd::bind_pipeline,
+        vkCmdBindShadersEXT => cmd::bind_shaders,
+        vkCmdBindDescriptorSets => cmd::bind_sets,
+        vkQueueSubmit => submit::submit,
+        vkQueueSubmit2 vkQueueSubmit2KHR => submit::submit2,
+        vkSignalSemaphore vkSignalSemaphoreKHR => submit::signal_semaphore,
+        vkSetEvent => submit::set_event,
+        vkWaitForFences => submit::wait_for_fences,
+        vkWaitSemaphores vkWaitSemaphoresKHR => submit::wait_semaphores,
+        vkQueueWaitIdle => submit::queue_wait_idle,
+        vkDeviceWaitIdle => submit::device_wait_idle,
+    }
+    forwarding {
+        vkDestroyBuffer vkFreeMemory vkDestroyImage vkDestroyImageView vkDestroyBufferView
+            vkDestroyAccelerationStructureKHR => addresses::destroy_resource,
+        vkCmdBindDescriptorSets2 vkCmdBindDescriptorSets2KHR => cmd::bind_sets2,
+        vkCmdPushDescriptorSet vkCmdPushDescriptorSetKHR => cmd::push,
+        vkCmdPushDescriptorSet2 vkCmdPushDescriptorSet2KHR => cmd::push2,
+        vkCmdPushDescriptorSetWithTemplate vkCmdPushDescriptorSetWithTemplateKHR => cmd::push_template,
+        vkCmdPushDescriptorSetWithTemplate2 vkCmdPushDescriptorSetWithTemplate2KHR => cmd::push_template2,
+        vkCmdDispatch => cmd::dispatch,
+        vkCmdDispatchBase vkCmdDispatchBaseKHR => cmd::dispatch_base,
+        vkCmdDispatchIndirect => cmd::dispatch_indirect,
+        vkCmdDispatchTileQCOM => cmd::dispatch_tile,
+        vkCmdDraw => cmd::draw,
+        vkCmdDrawIndexed => cmd::draw_indexed,
+        vkCmdDrawIndirect vkCmdDrawIndexedIndirect vkCmdDrawMeshTasksIndirectEXT
+            vkCmdDrawMeshTasksIndirectNV => cmd::draw_indirect,
+        vkCmdDrawIndirectCount vkCmdDrawIndirectCountKHR vkCmdDrawIndirectCountAMD
+            vkCmdDrawIndexedIndirectCount vkCmdDrawIndexedIndirectCountKHR
+            vkCmdDrawIndexedIndirectCountAMD vkCmdDrawMeshTasksIndirectCountEXT
+            vkCmdDrawMeshTasksIndirectCountNV => cmd::draw_indirect_count,
+        vkCmdDrawIndirectByteCountEXT => cmd::draw_byte_count,
+        vkCmdDrawMeshTasksEXT vkCmdDrawClusterHUAWEI => cmd::draw_groups,
+        vkCmdDrawClusterIndirectHUAWEI => cmd::draw_cluster_indirect,
+        vkCmdDrawMeshTasksNV => cmd::draw_tasks,
+        vkCmdDrawMultiEXT => cmd::draw_multi,
+        vkCmdDrawMultiIndexedEXT => cmd::draw_multi_indexed,
+        vkCmdTraceRaysKHR => cmd::trace,
+        vkCmdTraceRaysIndirectKHR => cmd::trace_indirect,
+        vkCmdTraceRaysIndirect2KHR => cmd::trace_indirect2,
+        vkCmdTraceRaysNV => cmd::trace_nv,
+    }
+}
+
+pub fn find(name: &CStr) -> Option<AnyFunction> {
+    let mut all = PLAIN.iter().chain(FORWARDING);
+    let (_, function) = all.find(|(own, _)| own.as_bytes() == name.to_bytes())?;
+    // SAFETY: the tables are made of `extern "system"` functions, and the caller knows which.
+    Some(unsafe { std::mem::transmute::<*const (), AnyFunction>(*function) })
+}
+
+/// # Safety
+/// `device` is alive, and `proc_addr` is the next layer's.
+pub(super) unsafe fn load_below(
+    device: vk::Device,
+    proc_addr: vk::PFN_vkGetDeviceProcAddr,
+) -> Vec<Option<AnyFunction>> {
+    // SAFETY: the caller's promise.
+    let load = |name| unsafe { proc_addr(device, CString::new(name).ok()?.as_ptr()) };
+    FORWARDING.iter().map(|(name, _)| load(*name)).collect()
+}
+
+impl Guard {
+    /// # Safety
+    /// `F` is the type of the function in this slot.
+    pub(super) unsafe fn below<F: Copy>(&self, slot: usize) -> Option<F> {
+        let function = self.below.get(slot).copied()??;
+        // SAFETY: the caller's promise.
+        Some(unsafe { std::mem::transmute_copy::<AnyFunction, F>(&function) })
+    }
+
+    pub(super) fn push_function(&self, is_core: bool) -> Option<vk::PFN_vkCmdPushDescriptorSetKHR> {
+        let slot = if is_core {
+            Slot::vkCmdPushDescriptorSet
+        } else {
+            Slot::vkCmdPushDescriptorSetKHR
+        };
+        // SAFETY: both names have this type.
+        unsafe { self.below(slot as usize) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crashtrace_dump::Work::{Dispatch, Draw, TraceRays};
+
+    use super::*;
+    use crate::generated::commands::COMMANDS;
+    use crate::record::schema::Role;
+
+    /// Without its shim, such a command would run a guarded shader with no context bound.
+    #[test]
+    fn every_command_that_runs_shaders_or_binds_sets_has_a_shim() {
+        let needs_shim = |role| match role {
+            Role::Action(work) | Role::Indirect(work, _) => {
+                matches!(work, Draw | Dispatch | TraceRays)
+            }
+            _ => matches!(
+                role,
+                Role::BindPipeline
+                    | Role::BindShaders
+                    | Role::BindDescriptorSets
+                    | Role::PushDescriptors
+                    | Role::PushDescriptors2
+                    | Role::PushTemplate
+                    | Role::PushTemplate2
+            ),
+        };
+        let commands = COMMANDS.iter().filter(|command| needs_shim(command.role));
+        let names: Vec<_> = commands.map(|command| command.hook.name).collect();
+        assert!(names.len() > 40);
+        for name in names {
+            assert!(find(name).is_some(), "{name:?}");
+        }
+    }
+}
