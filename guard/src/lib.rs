@@ -10,19 +10,22 @@
 //! | [`context`] | the host, once | binding 0 of [`Options::context_set`] |
 //! | [`SlotLayout`]'s table | the host, slot by slot | the context |
 #![forbid(unsafe_code)]
-#![expect(dead_code, reason = "the rewriter follows")]
 
 mod checks;
+mod code;
+mod emit;
 mod host;
 mod options;
-
-use crashtrace_shaderdb::Module;
+mod passes;
+mod rewrite;
+mod runtime;
 
 pub use checks::{Checks, Finding};
 pub use host::addresses::{BufferRange, address_table};
 pub use host::root;
 pub use host::slots::{CONTEXT_SETS, CONTEXT_WORDS, Slot, SlotLayout, context};
 pub use options::{Options, Refusal};
+pub use rewrite::instrument;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -31,11 +34,4 @@ pub struct Instrumented {
     pub code: Vec<u32>,
     /// Needed to read its findings, and so to be kept for as long as the code can run.
     pub checks: Checks,
-}
-
-/// Guards one entry point. The code needs the `bufferDeviceAddress` feature, and stores and atomics
-/// in its stage.
-pub fn instrument(module: &Module, options: &Options) -> Result<Instrumented, Refusal> {
-    let _ = (module, options);
-    Err(Refusal::Unsupported("the rewriter is not built yet".into()))
 }

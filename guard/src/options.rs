@@ -22,6 +22,9 @@ pub struct Options {
     pub robust_storage_buffers: bool,
     /// The `nullDescriptor` feature: a buffer of no length may be a null descriptor.
     pub null_descriptors: bool,
+    /// The `shaderInt64` feature is enabled. Pointer checks are then cheaper, and a module that only
+    /// loads and stores its 8- and 16-bit values can have them at all.
+    pub int64: bool,
     /// Adds no loop, at the price of more code: for older lavapipe, which ends all loops of an
     /// invocation after 65,535 iterations in total.
     pub avoid_loops: bool,
@@ -39,6 +42,7 @@ impl Options {
             robust_uniform_buffers: false,
             robust_storage_buffers: false,
             null_descriptors: false,
+            int64: false,
             avoid_loops: false,
         }
     }

@@ -20,5 +20,7 @@ pub use flow::{Launch, PointerAccess, PushMember, PushValue, Reach, Root, Value}
 pub use hash::{Identity, ParseHashError, ShaderHash};
 pub use site::Site;
 pub use source::{Decompiler, Frame, Location, SourceFile, SourceView};
+#[doc(hidden)]
+pub use spirv::reader;
 pub use spirv::{DebugLevel, EntryPoint, Module, SpirvError, strip};
 pub use store::{Store, StoreError};

@@ -130,7 +130,7 @@ mod tests {
         assert_eq!(tags(&root), [7]);
         write(&mut root, 0, 9);
         assert_eq!(tags(&root), [9]);
-        assert_eq!(tags(&root), []);
+        assert!(tags(&root).is_empty());
     }
 
     #[test]

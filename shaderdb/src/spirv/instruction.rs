@@ -3,7 +3,7 @@
 use rspirv::spirv::Op;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Instruction<'a> {
+pub struct Instruction<'a> {
     /// Position among all instructions of the module.
     pub index: usize,
     pub opcode: u16,

@@ -6,6 +6,7 @@ pub(crate) mod instruction;
 mod module;
 pub(crate) mod operands;
 mod parse;
+pub mod reader;
 mod shadow;
 mod strip;
 mod structural;

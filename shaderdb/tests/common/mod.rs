@@ -75,9 +75,13 @@ impl Tools {
     }
 
     pub fn validate(&self, code: &[u8]) -> Result<(), String> {
+        self.validate_with(code, "")
+    }
+
+    pub fn validate_with(&self, code: &[u8], flags: &str) -> Result<(), String> {
         let (output, _) = run(
             &self.0.join("spirv-val"),
-            "--scalar-block-layout in.spv",
+            &format!("--scalar-block-layout {flags} in.spv"),
             &[("in.spv", code)],
         );
         output

@@ -1,0 +1,13 @@
+//! Decides what to check, and writes the checks.
+
+pub(crate) mod accesses;
+mod bases;
+pub(crate) mod calls;
+mod handles;
+mod indices;
+pub(crate) mod loop_exits;
+pub(crate) mod loops;
+mod origins;
+mod pointers;
+mod skip;
+pub(crate) mod values;

@@ -1,0 +1,36 @@
+//! The guard's own functions in the shader, and what all passes share.
+
+mod addresses;
+mod invocation;
+mod report;
+mod slots;
+
+use std::cell::{OnceCell, RefCell};
+
+use crashtrace_shaderdb::reader::Instruction;
+
+use crate::code::{Program, Types};
+use crate::emit::{Builder, Edits};
+use crate::{Checks, Options};
+pub(crate) use invocation::invocation_words;
+pub(crate) use report::{Subject, Verdict};
+pub(crate) use slots::Descriptor;
+
+pub(crate) struct Rewriter<'a> {
+    pub options: &'a Options,
+    /// The `OpEntryPoint`.
+    pub entry: Instruction<'a>,
+    pub types: &'a Types<'a>,
+    pub program: &'a Program<'a>,
+    pub b: &'a Builder<'a>,
+    pub edits: Edits<'a>,
+    pub checks: RefCell<Checks>,
+    /// Whether the code ever indexes an array of images, samplers or acceleration structures.
+    pub picks_descriptors: OnceCell<bool>,
+}
+
+impl Rewriter<'_> {
+    fn root(&self) -> u32 {
+        self.b.wide_constant(self.options.root)
+    }
+}

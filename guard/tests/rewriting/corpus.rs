@@ -1,0 +1,44 @@
+//! A thousand modules from glslang, Slang and DXC.
+
+use crashtrace_guard::{Refusal, instrument};
+use crashtrace_shaderdb::{Module, find_spirv_files};
+
+use crate::common::{Tools, bytes, variable};
+use crate::{environment, options};
+
+#[test]
+#[ignore = "needs CRASHTRACE_TEST_CORPUS and CRASHTRACE_TEST_TOOLS"]
+fn corpus_modules_stay_valid_and_nearly_all_are_handled() {
+    let tools = Tools::newer();
+    let (paths, _) = find_spirv_files(&variable("CRASHTRACE_TEST_CORPUS"));
+    let (mut guarded, mut checks, mut untouched) = (0, 0, 0);
+    let (mut refused, mut broken) = (Vec::new(), Vec::new());
+    for (number, path) in paths.iter().enumerate() {
+        let module = Module::parse(&std::fs::read(path).unwrap()).unwrap();
+        let validate = |code: &[u8]| tools.validate_with(code, environment(&module));
+        let was_valid = || validate(&module.to_bytes()).is_ok();
+        for entry in module.entry_points() {
+            let mut options = options(&entry);
+            (options.avoid_loops, options.int64) = (number % 2 == 0, number % 4 < 2);
+            match instrument(&module, &options) {
+                Ok(result) => {
+                    (guarded, checks) = (guarded + 1, checks + result.checks.count());
+                    let error = validate(&bytes(&result.code)).err().filter(|_| was_valid());
+                    broken.extend(error.map(|it| format!("{}: {it}", path.display())));
+                }
+                Err(Refusal::NothingToCheck) => untouched += 1,
+                Err(reason) => refused.push(format!("{}: {reason}", path.display())),
+            }
+        }
+    }
+    println!("{guarded} guarded with {checks} checks, {untouched} with nothing to check");
+    println!("{} refused\n{}", refused.len(), refused.join("\n"));
+    assert!(
+        broken.is_empty(),
+        "{} broken\n{}",
+        broken.len(),
+        broken.join("\n")
+    );
+    assert!(guarded > paths.len() / 2);
+    assert!(refused.len() * 100 <= guarded);
+}
