@@ -1,6 +1,7 @@
 //! `cargo xtask generate [--check]` writes, or checks, the code that is generated and committed.
 #![forbid(unsafe_code)]
 
+mod bench;
 mod hooks;
 mod layout;
 mod loader;
@@ -14,16 +15,17 @@ use anyhow::{Context, Result, bail};
 
 use registry::Registry;
 
-const USAGE: &str = "usage: cargo xtask generate [--check]";
+const USAGE: &str = "usage: cargo xtask generate [--check] | bench [OPTIONS]";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let check = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["generate"] => false,
         ["generate", "--check"] => true,
+        ["bench", ..] => return bench::run(&root, &arguments[1..]),
         _ => bail!(USAGE),
     };
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut stale = Vec::new();
     for (name, text) in generate(&tools_prefix()?, check)? {
         let path = root.join(name);

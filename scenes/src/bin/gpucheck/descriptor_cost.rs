@@ -8,11 +8,12 @@ use crashtrace_scenes::{Buffer, Gpu};
 
 use crate::{Args, median};
 
-const SETS: u32 = 5000;
+pub const SETS: u32 = 5000;
 const BINDINGS: usize = 4;
 const TYPE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
 
-struct Rig {
+pub struct Rig {
+    sets: u32,
     gpu: Gpu,
     layout: vk::DescriptorSetLayout,
     pool: vk::DescriptorPool,
@@ -20,13 +21,13 @@ struct Rig {
 }
 
 impl Rig {
-    fn new(gpu: Gpu) -> Result<Self> {
+    pub fn new(gpu: Gpu, sets: u32) -> Result<Self> {
         let sizes = [vk::DescriptorPoolSize {
             ty: TYPE,
-            descriptor_count: SETS * BINDINGS as u32,
+            descriptor_count: sets * BINDINGS as u32,
         }];
         let info = vk::DescriptorPoolCreateInfo::default()
-            .max_sets(SETS)
+            .max_sets(sets)
             .pool_sizes(&sizes);
         // SAFETY: the info is complete.
         let pool = unsafe { gpu.device.create_descriptor_pool(&info, None) }?;
@@ -34,11 +35,12 @@ impl Rig {
             layout: gpu.set_layout(&[TYPE; BINDINGS], Default::default())?,
             pool: gpu.own(pool, ""),
             buffer: gpu.local_buffer("data", 256)?,
+            sets,
             gpu,
         })
     }
 
-    fn nanoseconds_per_set(&self) -> Result<f64> {
+    pub fn nanoseconds_per_set(&self) -> Result<f64> {
         let (device, layouts) = (&self.gpu.device, [self.layout]);
         let info = vk::DescriptorSetAllocateInfo::default()
             .descriptor_pool(self.pool)
@@ -52,7 +54,7 @@ impl Rig {
         let start = Instant::now();
         // SAFETY: the infos are complete, and no command uses the sets.
         unsafe {
-            for _ in 0..SETS {
+            for _ in 0..self.sets {
                 let write = write.dst_set(device.allocate_descriptor_sets(&info)?[0]);
                 let writes: [_; BINDINGS] =
                     std::array::from_fn(|binding| write.dst_binding(binding as u32));
@@ -60,12 +62,15 @@ impl Rig {
             }
             device.reset_descriptor_pool(self.pool, Default::default())?;
         }
-        Ok(start.elapsed().as_secs_f64() * 1e9 / f64::from(SETS))
+        Ok(start.elapsed().as_secs_f64() * 1e9 / f64::from(self.sets))
     }
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let rigs = [Rig::new(args.open(false)?)?, Rig::new(args.open(true)?)?];
+    let rigs = [
+        Rig::new(args.open(false)?, SETS)?,
+        Rig::new(args.open(true)?, SETS)?,
+    ];
     println!("device: {}", rigs[0].gpu.device_name());
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..args.rounds {

@@ -1,11 +1,13 @@
 //! Checks the layer on a real GPU, with valid and finite work only.
 
 mod attribution;
+mod bench;
 mod descriptor_cost;
 mod overhead;
 mod shader_cost;
 
-use std::path::PathBuf;
+use std::ffi::{CStr, c_void};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +18,8 @@ use crashtrace_scenes::{Gpu, Options};
 enum Check {
     /// Makes one command among 200 take 100 ms, and shows whom the watchdog's dump names
     Attribution,
+    /// Compares no layer, each marker mode and a peer layer in time and memory
+    Bench,
     /// Times five workloads with the layer over without
     Overhead,
     /// Times allocating, writing and freeing descriptor sets
@@ -30,7 +34,7 @@ struct Args {
     /// The folder with VkLayer_crashtrace.json and its library
     layer_dir: PathBuf,
     check: Check,
-    /// Marker modes [default: auto,exact,sync for attribution, else auto]
+    /// Marker modes [default: auto,exact,sync for attribution, all for bench, else auto]
     #[arg(long, value_delimiter = ',')]
     markers: Vec<String>,
     /// Marker back ends [default: auto,portable for attribution, else auto]
@@ -54,12 +58,23 @@ struct Args {
     /// This process is to run the one configuration that its environment gives
     #[arg(long, hide = true)]
     configured: bool,
+    #[command(flatten)]
+    bench: bench::Options,
 }
 
 impl Args {
     fn open(&self, with_layer: bool) -> Result<Gpu> {
+        self.open_under(
+            with_layer.then_some(c"VK_LAYER_crashtrace"),
+            std::ptr::null(),
+        )
+    }
+
+    /// `instance_next` is chained to the instance's create info.
+    fn open_under(&self, layer: Option<&CStr>, instance_next: *const c_void) -> Result<Gpu> {
+        let with_layer = layer == Some(c"VK_LAYER_crashtrace");
         let layers = [
-            (c"VK_LAYER_crashtrace", with_layer),
+            (layer.unwrap_or_default(), layer.is_some()),
             (c"VK_LAYER_KHRONOS_validation", self.validate),
             (c"VK_LAYER_crashtrace_sim", self.simulate),
         ];
@@ -72,6 +87,7 @@ impl Args {
             application: c"gpucheck",
             real_gpu: self.check != Check::Shaders,
             layers: &layers,
+            instance_next,
             ..Options::default()
         })?;
         let layer_answers = gpu.function(c"vkGetCrashtraceApi").is_some();
@@ -81,13 +97,39 @@ impl Args {
         );
         Ok(gpu)
     }
+
+    /// This program again, with an environment in which the loader finds the layers.
+    fn configured_copy(&self, scratch: &Path, more_layers: Option<&Path>) -> Result<Command> {
+        let path_variable = match std::env::var_os("VK_LAYER_PATH") {
+            Some(_) => "VK_LAYER_PATH",
+            None => "VK_ADD_LAYER_PATH",
+        };
+        let mut folders = vec![std::path::absolute(&self.layer_dir)?];
+        folders.extend(more_layers.map(std::path::absolute).transpose()?);
+        folders.extend(
+            std::env::var_os(path_variable)
+                .iter()
+                .flat_map(std::env::split_paths),
+        );
+        let mut child = Command::new(std::env::current_exe()?);
+        (child.arg("--configured").args(std::env::args_os().skip(1)))
+            .env(path_variable, std::env::join_paths(&folders)?)
+            .env(
+                "CRASHTRACE_OUTPUT_DIR",
+                self.out.as_deref().unwrap_or(scratch),
+            )
+            .env("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true");
+        Ok(child)
+    }
 }
 
 fn main() -> Result<ExitCode> {
     let args = Args::parse();
     let passed = match (args.configured, args.check) {
+        (false, Check::Bench) => bench::launch(&args)?,
         (false, _) => run_configurations(&args)?,
         (true, Check::Attribution) => attribution::run(&args)?,
+        (true, Check::Bench) => bench::run(&args).map(|()| true)?,
         (true, Check::Overhead) => overhead::run(&args).map(|()| true)?,
         (true, Check::Descriptors) => descriptor_cost::run(&args).map(|()| true)?,
         (true, Check::Shaders) => shader_cost::run(&args).map(|()| true)?,
@@ -104,31 +146,12 @@ fn run_configurations(args: &Args) -> Result<bool> {
         given => given.to_vec(),
     };
     let scratch = tempfile::tempdir().context("cannot create a folder for the dumps")?;
-    let path_variable = match std::env::var_os("VK_LAYER_PATH") {
-        Some(_) => "VK_LAYER_PATH",
-        None => "VK_ADD_LAYER_PATH",
-    };
-    let mut folders = vec![std::path::absolute(&args.layer_dir)?];
-    folders.extend(
-        std::env::var_os(path_variable)
-            .iter()
-            .flat_map(std::env::split_paths),
-    );
-
     let mut passed = true;
     for backend in or(&args.backends, &["auto", "portable"]) {
         for markers in or(&args.markers, &["auto", "exact", "sync"]) {
             println!("\n== markers={markers}, back end {backend}");
-            let mut child = Command::new(std::env::current_exe()?);
-            (child.args(std::env::args_os().skip(1)).arg("--configured"))
-                .env(path_variable, std::env::join_paths(&folders)?)
-                .env("CRASHTRACE_MARKERS", markers)
-                .env("CRASHTRACE_MARKER_BACKEND", &backend)
-                .env(
-                    "CRASHTRACE_OUTPUT_DIR",
-                    args.out.as_deref().unwrap_or(scratch.path()),
-                )
-                .env("VK_KHRONOS_VALIDATION_VALIDATE_SYNC", "true");
+            let mut child = args.configured_copy(scratch.path(), None)?;
+            (child.env("CRASHTRACE_MARKERS", markers)).env("CRASHTRACE_MARKER_BACKEND", &backend);
             if attribution {
                 child.env("CRASHTRACE_WATCHDOG_MS", "30");
             }

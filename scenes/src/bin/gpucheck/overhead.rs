@@ -1,5 +1,6 @@
 //! What the layer costs: the same work on a device with it and on one without, interleaved.
 
+use std::cell::RefCell;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -15,15 +16,16 @@ enum Action {
     Draw,
 }
 
-struct Workload {
-    name: &'static str,
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub name: &'static str,
     action: Action,
     actions_per_buffer: u32,
     buffers: usize,
     submits: usize,
 }
 
-const WORKLOADS: [Workload; 5] = {
+pub const WORKLOADS: [Workload; 5] = {
     const fn new(
         name: &'static str,
         action: Action,
@@ -54,19 +56,43 @@ const WORKLOADS: [Workload; 5] = {
     ]
 };
 
-const WARM_UP_ROUNDS: u32 = 2;
+impl Workload {
+    /// With more or fewer actions; one that consists of many buffers keeps their length.
+    pub fn resized(self, resize: impl Fn(u32) -> u32) -> Self {
+        let count = |count: usize| resize(count as u32) as usize;
+        match (self.buffers, self.submits) {
+            (1, _) => Self {
+                actions_per_buffer: resize(self.actions_per_buffer),
+                ..self
+            },
+            (_, 1) => Self {
+                buffers: count(self.buffers),
+                ..self
+            },
+            _ => Self {
+                buffers: count(self.buffers),
+                submits: count(self.submits),
+                ..self
+            },
+        }
+    }
+}
 
-struct Rig {
-    gpu: Gpu,
+const WARM_UP_ROUNDS: u32 = 2;
+/// The longest that a real GPU is kept busy.
+const LONGEST_MS: f64 = 100.0;
+
+pub struct Rig {
+    pub gpu: Gpu,
     target: Target,
     compute: Pipeline,
     graphics: Pipeline,
     push: Push,
-    buffers: Vec<vk::CommandBuffer>,
+    buffers: RefCell<Vec<vk::CommandBuffer>>,
 }
 
 impl Rig {
-    fn new(gpu: Gpu) -> Result<Self> {
+    pub fn new(gpu: Gpu) -> Result<Self> {
         let target = gpu.target("target", if gpu.is_cpu() { 8 } else { 64 })?;
         let stages = [shaders::FULLSCREEN_VERT, shaders::BUSY_FRAG];
         Ok(Self {
@@ -75,9 +101,7 @@ impl Rig {
             push: Push::new()
                 .address(gpu.local_buffer("sink", 4)?.address)
                 .word(0),
-            buffers: (0..1000)
-                .map(|_| gpu.command_buffer("frame", vk::CommandBufferLevel::PRIMARY))
-                .collect::<Result<_, _>>()?,
+            buffers: RefCell::default(),
             target,
             gpu,
         })
@@ -101,10 +125,33 @@ impl Rig {
         }
     }
 
+    /// Doubles a small part of the workload up to half of it, and says whether the whole will be short enough.
+    pub fn can_afford(&self, workload: &Workload) -> Result<bool> {
+        if self.gpu.is_cpu() {
+            return Ok(true);
+        }
+        for halvings in (1..=7).rev() {
+            let part = workload.resized(|size| size.div_ceil(1 << halvings));
+            // The first round may compile a shader or create fences.
+            if self.round(&part)?[2] * 2.0 > LONGEST_MS && self.round(&part)?[2] * 2.0 > LONGEST_MS
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Milliseconds of recording, inside the submit calls, and from the first submit to the fence.
-    fn round(&self, workload: &Workload) -> Result<[f64; 3]> {
+    pub fn round(&self, workload: &Workload) -> Result<[f64; 3]> {
         let ms = |since: Instant| since.elapsed().as_secs_f64() * 1e3;
-        let buffers = &self.buffers[..workload.buffers];
+        let mut buffers = self.buffers.borrow_mut();
+        while buffers.len() < workload.buffers {
+            buffers.push(
+                self.gpu
+                    .command_buffer("frame", vk::CommandBufferLevel::PRIMARY)?,
+            );
+        }
+        let buffers = &buffers[..workload.buffers];
         let fence = self.gpu.fence("")?;
         let start = Instant::now();
         for &buffer in buffers {

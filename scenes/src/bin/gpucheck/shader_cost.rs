@@ -39,7 +39,7 @@ fn microseconds_to_create(gpu: &Gpu, words: &[u32]) -> Result<f64> {
     Ok(time.as_secs_f64() * 1e6)
 }
 
-fn status_megabytes(key: &str) -> Result<f64> {
+pub fn status_megabytes(key: &str) -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status").context("needs Linux")?;
     let line = status.lines().find_map(|line| line.strip_prefix(key));
     let kilobytes: f64 = line
