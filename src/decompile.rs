@@ -8,9 +8,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use crashtrace_shaderdb::{Decompiler, EntryPoint, Module};
-use spirv_cross2::compile::CompilableTarget;
-use spirv_cross2::compile::glsl::GlslVersion;
-use spirv_cross2::targets::Glsl;
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// After this many runs that took too long, the process starts no more.
@@ -35,6 +32,21 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let entry = entries
         .get(args.entry_point)
         .context("the module has no such entry point")?;
+    write!(io::stdout().lock(), "{}", glsl(&bytes, entry)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(not(feature = "decompiler"))]
+fn glsl(_: &[u8], _: &EntryPoint) -> anyhow::Result<String> {
+    anyhow::bail!("this program was built without the `decompiler` feature")
+}
+
+#[cfg(feature = "decompiler")]
+fn glsl(bytes: &[u8], entry: &EntryPoint) -> anyhow::Result<String> {
+    use spirv_cross2::compile::CompilableTarget;
+    use spirv_cross2::compile::glsl::GlslVersion;
+    use spirv_cross2::targets::Glsl;
+
     let model = spirv_cross2::spirv::ExecutionModel::from_u32(entry.execution_model);
 
     let words: Vec<u32> = bytes
@@ -53,8 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     options.version = GlslVersion::Glsl460;
     options.vulkan_semantics = true;
     options.common.emit_line_directives = true;
-    write!(io::stdout().lock(), "{}", compiler.compile(&options)?)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(compiler.compile(&options)?.to_string())
 }
 
 /// No core file with the shader in it, no memory without end, and no spinning on as an orphan.

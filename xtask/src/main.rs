@@ -1,4 +1,5 @@
 //! `cargo xtask generate [--check]` writes, or checks, the code that is generated and committed.
+//! `dist` makes the release archives, and `cross` builds for another platform.
 #![forbid(unsafe_code)]
 
 mod bench;
@@ -6,6 +7,7 @@ mod hooks;
 mod layout;
 mod loader;
 mod registry;
+mod release;
 mod roles;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +17,7 @@ use anyhow::{Context, Result, bail};
 
 use registry::Registry;
 
-const USAGE: &str = "usage: cargo xtask generate [--check] | bench [OPTIONS]";
+const USAGE: &str = "usage: cargo xtask generate [--check] | bench [OPTIONS] | dist [TARGET]... | cross [--check] TARGET";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -24,6 +26,9 @@ fn main() -> Result<()> {
         ["generate"] => false,
         ["generate", "--check"] => true,
         ["bench", ..] => return bench::run(&root, &arguments[1..]),
+        ["dist", ref targets @ ..] => return release::dist(targets),
+        ["cross", "--check", target] => return release::check(target),
+        ["cross", target] => return release::cross(target),
         _ => bail!(USAGE),
     };
     let mut stale = Vec::new();

@@ -1,0 +1,68 @@
+//! The release archive of one platform.
+
+use std::fs;
+use std::io::{Cursor, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::target::{self, Target};
+
+/// From the repository, with their places in the archive.
+const SOURCES: [(&str, &str); 5] = [
+    ("README.md", "README.md"),
+    ("LICENSE-MIT", "LICENSE-MIT"),
+    ("LICENSE-APACHE", "LICENSE-APACHE"),
+    ("docs", "docs"),
+    ("sdk/include", "include"),
+];
+
+/// Packs `files` and the documents under one top folder. Returns the archive's path.
+pub fn pack(target: &Target, mut files: Vec<(String, Vec<u8>)>, folder: &Path) -> Result<PathBuf> {
+    for (source, name) in SOURCES {
+        collect(&target::root().join(source), name.into(), &mut files)?;
+    }
+    files.sort();
+    let top = format!("crashtrace-{}-{}", env!("CARGO_PKG_VERSION"), target.triple);
+    if target.is_windows() {
+        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        for (name, contents) in &files {
+            let options = zip::write::SimpleFileOptions::default();
+            zip.start_file(format!("{top}/{name}"), options)?;
+            zip.write_all(contents)?;
+        }
+        let path = folder.join(format!("{top}.zip"));
+        target::write(&path, zip.finish()?.get_ref())?;
+        return Ok(path);
+    }
+
+    let (staged, archive) = (folder.join(&top), format!("{top}.tar.gz"));
+    if staged.exists() {
+        fs::remove_dir_all(&staged)?;
+    }
+    for (name, contents) in &files {
+        target::write(&staged.join(name), contents)?;
+    }
+    let program = staged.join(target.program());
+    target::run(Command::new("chmod").arg("+x").arg(program))?;
+    target::run(Command::new("chmod").args(["-R", "a+rX"]).arg(&staged))?;
+    let mut tar = Command::new("tar");
+    tar.args(["--owner=0", "--group=0", "-czf", &archive, &top]);
+    target::run(tar.current_dir(folder))?;
+    fs::remove_dir_all(staged)?;
+    Ok(folder.join(archive))
+}
+
+fn collect(path: &Path, name: String, files: &mut Vec<(String, Vec<u8>)>) -> Result<()> {
+    if !path.is_dir() {
+        files.push((name, target::read(path)?));
+        return Ok(());
+    }
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        let name = format!("{name}/{}", entry.file_name().display());
+        collect(&entry.path(), name, files)?;
+    }
+    Ok(())
+}

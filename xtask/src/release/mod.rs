@@ -1,0 +1,153 @@
+//! `cargo xtask dist` and `cargo xtask cross`: builds for release and for other platforms.
+
+mod archive;
+mod notices;
+mod target;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use target::Target;
+
+const LAYER: &str = "VkLayer_crashtrace";
+const SIMULATOR: &str = "VkLayer_crashtrace_sim";
+const LAYER_PACKAGES: [&str; 4] = ["-p", "crashtrace-layer", "-p", "crashtrace-simlayer"];
+const WINDOWS: &str = "x86_64-pc-windows-gnu";
+
+/// Each 64-bit target whose archive has a 32-bit layer, and that layer's target.
+const NARROW: [(&str, &str); 0] = [];
+
+/// With no target named, this machine's and Windows, as far as the toolchain allows.
+pub fn dist(triples: &[&str]) -> Result<()> {
+    let mut targets = Vec::new();
+    for triple in triples {
+        targets.push(Target::linkable(triple)?);
+    }
+    if targets.is_empty() {
+        targets.push(Target::linkable(&target::host()?)?);
+        targets.extend((!cfg!(windows)).then(|| optional(WINDOWS)).flatten());
+    }
+    for target in &targets {
+        println!("{}", release(target)?.display());
+    }
+    Ok(())
+}
+
+/// A debug build of the program with its layers, for tests. It leaves out the decompiler, whose
+/// C++ takes as long to compile as all the rest.
+pub fn cross(triple: &str) -> Result<()> {
+    let target = Target::linkable(triple)?;
+    let build = Build::new(&target, false)?.with_layers()?;
+    println!("{}", build.program()?.display());
+    Ok(())
+}
+
+/// Type-checks the layers, the SDK and the program for a target that need have no linker here.
+pub fn check(triple: &str) -> Result<()> {
+    let mut cargo = Target::new(triple)?.cargo("clippy");
+    cargo
+        .args(LAYER_PACKAGES)
+        .args(["-p", "crashtrace", "--no-default-features"])
+        .args(["--", "-D", "warnings"]);
+    target::run(&mut cargo)
+}
+
+fn optional(triple: &str) -> Option<Target> {
+    let target = Target::linkable(triple);
+    target.map_err(|why| eprintln!("left out: {why:#}")).ok()
+}
+
+fn release(target: &Target) -> Result<PathBuf> {
+    let build = Build::new(target, true)?.with_layers()?;
+    let narrow_path = build.prebuilt.join(target.library(&format!("{LAYER}_32")));
+    let narrow = NARROW.iter().find(|(wide, _)| *wide == target.triple);
+    match narrow.and_then(|(_, triple)| optional(triple)) {
+        Some(narrow) => {
+            let narrow_build = Build::new(&narrow, true)?;
+            target::run(narrow_build.cargo().args(["-p", "crashtrace-layer"]))?;
+            let library = narrow_build.output().join(narrow.library(LAYER));
+            target::write(&narrow_path, &target::read(&library)?)?;
+        }
+        None if narrow_path.exists() => std::fs::remove_file(narrow_path)?,
+        None => {}
+    }
+    let of_layer = notices::notices(target, &["crashtrace-layer"])?;
+    let path = build.prebuilt.join("layer-notices.txt");
+    target::write(&path, of_layer.as_bytes())?;
+
+    let of_all = notices::notices(target, &["crashtrace", "crashtrace-layer"])?;
+    let files = vec![
+        (target.program().into(), target::read(&build.program()?)?),
+        ("THIRD-PARTY-NOTICES.txt".into(), of_all.into_bytes()),
+    ];
+    archive::pack(target, files, &build.target_dir.join("dist"))
+}
+
+struct Build<'a> {
+    target: &'a Target,
+    is_release: bool,
+    target_dir: PathBuf,
+    /// What `build.rs` puts into the program.
+    prebuilt: PathBuf,
+}
+
+impl<'a> Build<'a> {
+    fn new(target: &'a Target, is_release: bool) -> Result<Self> {
+        let metadata = target::metadata(&["--no-deps"])?;
+        let target_dir = metadata["target_directory"].as_str();
+        let target_dir = Path::new(target_dir.context("cargo names no target folder")?);
+        Ok(Self {
+            target,
+            is_release,
+            target_dir: target_dir.into(),
+            prebuilt: target.output_in(target_dir, is_release).join("prebuilt"),
+        })
+    }
+
+    fn output(&self) -> PathBuf {
+        self.target.output_in(&self.target_dir, self.is_release)
+    }
+
+    fn cargo(&self) -> Command {
+        let mut cargo = self.target.cargo("build");
+        cargo.arg(match self.is_release {
+            true => "--release",
+            false => "--no-default-features",
+        });
+        cargo
+    }
+
+    /// Selecting all three packages each time gives their dependencies one set of features, so
+    /// that each is compiled once. On the host, the builds are instead those of `cargo install`.
+    fn packages(&self, own: &[&'static str]) -> Vec<&'static str> {
+        match self.target.is_host {
+            true => own.into(),
+            false => [&LAYER_PACKAGES[..], &["-p", "crashtrace"]].concat(),
+        }
+    }
+
+    fn with_layers(self) -> Result<Self> {
+        let folder = (self.target_dir).join(if self.target.is_host { "carried" } else { "" });
+        let mut cargo = self.cargo();
+        cargo.arg("--lib").args(self.packages(&LAYER_PACKAGES));
+        target::run(cargo.arg("--target-dir").arg(&folder))?;
+        let output = self.target.output_in(&folder, self.is_release);
+        for name in [LAYER, SIMULATOR].map(|name| self.target.library(name)) {
+            let library = target::read(&output.join(&name))?;
+            target::write(&self.prebuilt.join(name), &library)?;
+        }
+        Ok(self)
+    }
+
+    fn program(&self) -> Result<PathBuf> {
+        let mut cargo = self.cargo();
+        cargo
+            .args(["--bin", "crashtrace"])
+            .args(self.packages(&["-p", "crashtrace"]))
+            .env("CRASHTRACE_PREBUILT_LAYERS", &self.prebuilt);
+        target::run(&mut cargo)?;
+        Ok(self.output().join(self.target.program()))
+    }
+}
