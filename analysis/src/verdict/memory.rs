@@ -7,7 +7,7 @@ use crate::address::{Mapping, Span};
 use crate::case::Case;
 use crate::diagnosis::Diagnosis;
 use crate::objects::{describe, kind, name, resource};
-use crate::report::{Access, FaultResource, ResourceState, Verdict};
+use crate::report::{Access, Certainty, FaultResource, ResourceState, Verdict};
 use crate::wording::counted;
 
 /// A finding with the evidence that every bad access has, before the verdict's own.
@@ -23,6 +23,8 @@ pub(super) fn finding(case: &Case, diagnosis: &Diagnosis, mut verdict: Verdict) 
             pointee(case, *value)
         ));
     }
+    let bound = diagnosis.bound_rivals.iter();
+    evidence.extend(bound.map(|it| format!("an index into {it} can reach the address")));
     let mapping = diagnosis.placement.mapping();
     if let (Some(role), Some(mapping), Some(rank)) =
         (&diagnosis.role, mapping, diagnosis.blamed.first())
@@ -39,6 +41,9 @@ pub(super) fn finding(case: &Case, diagnosis: &Diagnosis, mut verdict: Verdict) 
     }
     if mapping.is_some() && !diagnosis.rivals.is_empty() {
         verdict.summary += ", unless it started from another pointer";
+    } else if !diagnosis.bound_rivals.is_empty() {
+        verdict.summary += ", unless it went through a descriptor";
+        verdict.certainty = Certainty::Possible;
     }
     verdict.evidence = evidence;
     Finding {

@@ -40,7 +40,7 @@ pub(super) fn judge(case: &Case, diagnosis: &Diagnosis) -> Option<Finding> {
     if let [only] = diagnosis.blamed[..] {
         evidence.extend(super::long_running::amount_of_work(case, only));
     }
-    let certainty = match is_unsure || !diagnosis.rivals.is_empty() {
+    let certainty = match is_unsure || diagnosis.has_rivals() {
         true => Certainty::Possible,
         false => Certainty::Inferred,
     };

@@ -44,7 +44,7 @@ pub(super) fn at_address(case: &Case, diagnosis: &Diagnosis) -> Option<Finding> 
     }
     let is_tied_to_it = !diagnosis.blamed.is_empty();
     let certainty = match mapping.span.contains(span) && is_tied_to_it {
-        _ if !diagnosis.rivals.is_empty() => Certainty::Possible,
+        _ if diagnosis.has_rivals() => Certainty::Possible,
         // A stale pointer may be older than the address's last owner.
         true if others.is_empty() => Certainty::Observed,
         _ => Certainty::Inferred,

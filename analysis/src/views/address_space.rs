@@ -5,9 +5,11 @@ use std::cmp::Reverse;
 use crate::address::{Mapping, Span};
 use crate::case::Case;
 use crate::diagnosis::Diagnosis;
-use crate::objects::{kind, name_or_handle};
+use crate::objects::describe;
 
 const NEIGHBOURS_PER_SIDE: usize = 3;
+/// Of the resources further off than this, only the nearest on each side is shown.
+const FAR: u64 = 4 << 30;
 const AT_THE_FAULT: usize = 5;
 const POINTERS: usize = 3;
 
@@ -21,8 +23,8 @@ pub struct AddressSpace {
 }
 
 pub struct Region {
-    pub name: String,
-    pub kind: String,
+    /// Such as `buffer "bones"`.
+    pub title: String,
     pub first: u64,
     pub last: u64,
     pub is_freed: bool,
@@ -54,12 +56,23 @@ pub(super) fn around(case: &Case, diagnosis: &Diagnosis) -> AddressSpace {
     below.sort_by_key(|it| Reverse((it.span.last, it.object.id)));
     at.sort_by_key(|it| (it.freed, Reverse(it.object.id)));
     above.sort_by_key(|it| (it.span.first, Reverse(it.object.id)));
+    for side in [&mut below, &mut above] {
+        let is_near = |it: &Mapping| {
+            it.span
+                .first
+                .saturating_sub(fault.last)
+                .max(fault.first.saturating_sub(it.span.last))
+                < FAR
+        };
+        side.truncate(side.partition_point(is_near).clamp(1, NEIGHBOURS_PER_SIDE));
+    }
     let pointees = pointers
         .iter()
         .filter_map(|it| case.map.owner(Span::at(it.1)));
-    let mut shown: Vec<_> = (below.into_iter().take(NEIGHBOURS_PER_SIDE))
+    let mut shown: Vec<_> = below
+        .into_iter()
         .chain(at.into_iter().take(AT_THE_FAULT))
-        .chain(above.into_iter().take(NEIGHBOURS_PER_SIDE))
+        .chain(above)
         .chain(subject)
         .chain(pointees)
         .collect();
@@ -75,8 +88,7 @@ pub(super) fn around(case: &Case, diagnosis: &Diagnosis) -> AddressSpace {
     shown.dedup_by_key(|it| key(it));
 
     let region = |it: &Mapping| Region {
-        name: name_or_handle(it.object),
-        kind: kind(it.object).into(),
+        title: describe(it.object),
         first: it.span.first,
         last: it.span.last,
         is_freed: it.freed,

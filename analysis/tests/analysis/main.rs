@@ -4,6 +4,7 @@ mod hostile;
 mod memory;
 mod model_gpu;
 mod shaders;
+mod signature;
 mod state;
 mod suspects;
 mod synthetic;

@@ -10,7 +10,9 @@ use crashtrace_shaderdb::{Module, strip};
 use crate::synthetic::*;
 
 /// Built with line numbers and source text.
-pub static SKIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
+pub static SKIN: LazyLock<Vec<u8>> = LazyLock::new(|| compile("skin.comp"));
+
+fn compile(name: &str) -> Vec<u8> {
     let output = tempfile::NamedTempFile::new().unwrap();
     let status = Command::new("glslangValidator")
         .current_dir(concat!(
@@ -23,7 +25,7 @@ pub static SKIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
             "-g",
             "--target-env",
             "vulkan1.2",
-            "skin.comp",
+            name,
             "-o",
         ])
         .arg(output.path())
@@ -31,7 +33,7 @@ pub static SKIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
         .expect("these tests need glslangValidator");
     assert!(status.success());
     std::fs::read(output.path()).unwrap()
-});
+}
 
 pub const SOURCE: u64 = 0x10_0000_0000;
 pub const TARGET: u64 = 0x20_0000_0000;
@@ -456,4 +458,47 @@ fn an_address_that_two_freed_buffers_held_is_only_inferred_to_be_the_later_ones(
         (VerdictKind::UseAfterFree, Certainty::Inferred)
     );
     assert!(mentions(&verdict.evidence, "also used by buffer \"bones\""));
+}
+
+#[test]
+fn a_far_fault_is_not_put_on_a_pointer_where_a_storage_buffer_can_explain_it() {
+    let code = compile("gather.comp");
+    let report = |kind, distance: u64, table_address| {
+        let mut it = snapshot(Trigger::DeviceLost);
+        it.buffer("source", SOURCE, 1024);
+        let table = it.buffer("table", table_address, 1024);
+        let set = it.set_of(0, table, false);
+        if let Detail::DescriptorSet { descriptors, .. } = &mut it.objects[set.0 as usize].detail {
+            descriptors[0].descriptor_type = "storage_buffer".into();
+        }
+        let pipeline = it.pipeline("gather", &code);
+        let bound = commands().bind(BindPoint::Compute, pipeline).bind_set(set);
+        it.submit(bound.push(&[SOURCE, TARGET]).dispatch("gather"));
+        it.fault(kind, SOURCE + distance);
+        it.report()
+    };
+    let (read, write, far) = (FaultAddressKind::Read, FaultAddressKind::Write, 1 << 28);
+    // At address 0 the buffer's place is not known.
+    for table_address in [SOURCE + (1 << 20), 0] {
+        let either = report(read, far, table_address);
+        assert_eq!(either.verdict.certainty, Certainty::Possible);
+        assert!(mentions(
+            &either.verdict.evidence,
+            "buffer \"table\" (set 0 binding 0)"
+        ));
+        let lines: Vec<_> = either
+            .location_candidates
+            .iter()
+            .map(|it| it.line)
+            .collect();
+        assert_eq!((either.location, lines), (None, vec![9, 10]));
+    }
+    for (only_pointer, line) in [
+        (report(write, far, 0), 11),
+        (report(read, 1024, 0), 10),
+        (report(read, far, 1 << 46), 10),
+    ] {
+        assert_eq!(only_pointer.verdict.certainty, Certainty::Inferred);
+        assert_eq!(only_pointer.location.unwrap().line, line);
+    }
 }

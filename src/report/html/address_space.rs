@@ -180,8 +180,7 @@ fn label(region: &Region, (first, last): (u64, u64)) -> Markup {
         "the fault may be in it".into()
     };
     html! {
-        (region.kind) " "
-        @if region.is_subject { strong { (region.name) } } @else { (region.name) }
+        @if region.is_subject { strong { (region.title) } } @else { (region.title) }
         @if region.is_freed { " " span.badge.warn { "freed" } }
         span.quiet {
             (size((region.last - region.first).saturating_add(1))) " at "

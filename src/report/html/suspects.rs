@@ -77,6 +77,7 @@ fn card(report: &Report, suspect: &Suspect, index: usize) -> Markup {
                 @if report.suspects.len() > 1 { (index + 1) ". " }
                 code { strong { (suspect.command) } }
                 @if !suspect.labels.is_empty() { " in " (label_path(&suspect.labels)) }
+                @else if suspect.command_index.is_none() { ", submission " (suspect.submission) }
                 " " (certainty(suspect.certainty))
             }
             (facts([

@@ -1,7 +1,7 @@
 // The marker tree. A frame can have a million commands, so only the rows in view are elements.
 function showTree({ texts, rows: packed }) {
   const STATES = ["finished", "suspect", "pending"];
-  const GLYPHS = ["✓", "▶", "○"];
+  const GLYPHS = ["✓", "●", "○"];
   const SUSPECT = 1;
   // Browsers cap an element's height; a longer list is scrolled faster.
   const MAX_HEIGHT = 8_000_000;
@@ -45,7 +45,7 @@ function showTree({ texts, rows: packed }) {
 
   function listVisible() {
     visible = [];
-    for (let index = 0; index < rows.length; ) {
+    for (let index = 0; index < rows.length;) {
       const isShown = !passesSearch || passesSearch[index];
       if (isShown) visible.push(index);
       index = isShown && isOpen[index] ? index + 1 : rows[index].end;

@@ -27,7 +27,7 @@ pub fn section(overview: &Overview) -> Markup {
                 p { code #selection {} }
                 p.quiet {
                     span.state.finished { "✓" } " finished, "
-                    span.state.suspect { "▶" } " suspect, "
+                    span.state.suspect { "●" } " suspect, "
                     span.state.pending { "○" } " not known to have finished. Arrow keys move and fold."
                 }
             }

@@ -1,5 +1,7 @@
 //! From a fault address to the resource, the pointer, the commands and the accesses behind it.
 
+mod storage;
+
 use crashtrace_dump::{FaultAddress, FaultAddressKind, SignalOrigin};
 
 use crate::address::{Mapping, NULL_REGION, Span, fatal_accesses};
@@ -45,6 +47,8 @@ pub(crate) struct Diagnosis<'a> {
     pub pointer: Option<(String, u64)>,
     /// Other pointers that can reach the address, in words, with their values.
     pub rivals: Vec<(String, u64)>,
+    /// Storage buffers that the suspects reach through descriptors, and that can do the same.
+    pub bound_rivals: Vec<String>,
     /// How the first blamed suspect has the resource bound.
     pub role: Option<String>,
     /// The ranks of the suspects that the evidence points at.
@@ -70,6 +74,7 @@ pub(crate) fn diagnose<'a>(case: &Case<'a>) -> Option<Diagnosis<'a>> {
         placement: by_address(case, fault),
         pointer: None,
         rivals: Vec::new(),
+        bound_rivals: Vec::new(),
         role: None,
         blamed: Vec::new(),
         sites: Vec::new(),
@@ -133,6 +138,11 @@ fn is_sentinel_distance(address: u64, span: Span) -> bool {
 }
 
 impl<'a> Diagnosis<'a> {
+    /// Whether the access may have started elsewhere than in the resource of `placement`.
+    pub fn has_rivals(&self) -> bool {
+        !self.rivals.is_empty() || !self.bound_rivals.is_empty()
+    }
+
     /// Blames the suspects that have the resource as an argument or in their bound state.
     fn blame_bindings(&mut self, case: &Case<'a>) {
         let Some(mapping) = self.placement.mapping() else {
@@ -294,7 +304,16 @@ impl<'a> Diagnosis<'a> {
                 .iter()
                 .filter(|it| !home.contains(Span::at(it.value)));
             self.add_rivals(pointers, others.copied());
+            self.add_bound_rivals(case);
         }
+    }
+
+    fn add_bound_rivals(&mut self, case: &Case<'a>) {
+        let can_reach = |start| distance(start, self.span) < REACH;
+        let found = storage::rivals(case, self.access, can_reach);
+        self.bound_rivals = found.buffers;
+        self.blamed.extend(found.ranks);
+        self.sites.extend(found.sites);
     }
 
     fn add_rivals<'p>(&mut self, pointers: &Pointers, rivals: impl Iterator<Item = &'p Pointer>) {
