@@ -47,11 +47,7 @@ fn extract(args: &Args) -> anyhow::Result<Vec<PathBuf>> {
         .iter()
         .map(Database::open)
         .collect::<Result<Vec<_>, _>>()?;
-    let mut out = Output {
-        root: args.out.clone(),
-        written: Vec::new(),
-        next_number: HashMap::new(),
-    };
+    let mut out = Output::new(args.out.clone());
 
     out.write(
         &["snapshot.json"],
@@ -66,6 +62,7 @@ fn extract(args: &Args) -> anyhow::Result<Vec<PathBuf>> {
     if let Some(bytes) = &dump.vendor_binary {
         out.write(&["vendor.bin"], bytes)?;
     }
+    crate::profile::code::write_of_dump(&mut out, &dump.snapshot)?;
     let listed = dump.snapshot.shaders.iter().map(|shader| &shader.hash);
     let hashes: BTreeSet<_> = listed
         .chain(dump.shaders.keys())
@@ -169,13 +166,21 @@ fn identity(dump: &Dump, hash: &str, embedded: Option<&Module>) -> Option<Identi
     })
 }
 
-struct Output {
+pub struct Output {
     root: PathBuf,
     written: Vec<PathBuf>,
     next_number: HashMap<PathBuf, u32>,
 }
 
 impl Output {
+    pub fn new(root: PathBuf) -> Self {
+        Self {
+            root,
+            written: Vec::new(),
+            next_number: HashMap::new(),
+        }
+    }
+
     /// A link could lead out of the root, so it takes a name just as a file does.
     fn folder(&self, names: &[&str]) -> anyhow::Result<PathBuf> {
         let mut folder = self.root.clone();
@@ -193,7 +198,7 @@ impl Output {
     }
 
     /// Each name is text from the dump. A name that other contents have taken gets a number.
-    fn write(&mut self, names: &[&str], bytes: &[u8]) -> anyhow::Result<()> {
+    pub fn write(&mut self, names: &[&str], bytes: &[u8]) -> anyhow::Result<()> {
         let (name, folders) = names.split_last().context("a file needs a name")?;
         let folder = &self.folder(folders)?;
         let wanted = folder.join(safe_file_name(name));

@@ -7,6 +7,7 @@ mod extract;
 mod html;
 mod launch;
 mod limits;
+mod profile;
 mod report;
 mod run;
 mod shaders;
@@ -29,6 +30,8 @@ enum Command {
     Demo(demo::Args),
     /// Run a program under the layer, and print the report of any dump
     Run(run::Args),
+    /// Run a program, and print where its GPU time goes: by label, render pass and pipeline
+    Profile(profile::Args),
     /// Print what a dump shows: the verdict, the suspects and the source line
     Report(report::Args),
     /// Group many dumps by signature, with counts per GPU, driver and version
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
+        Command::Profile(args) => profile::run(args),
         Command::Report(args) => report::run(args),
         Command::Triage(args) => triage::run(args),
         Command::TriageWorker => triage::worker::run(),

@@ -3,6 +3,7 @@
 mod context;
 pub mod html;
 mod page;
+mod profile;
 mod source;
 mod suspects;
 mod text;
@@ -20,7 +21,7 @@ use crashtrace_dump::{Dump, Parts, Salvaged};
 use crate::decompile::ChildDecompiler;
 use crate::limits::Limits;
 pub use context::{application_version, driver};
-pub use page::{ALARM, HEADING, PLAIN, Page, clipped, escaped, terminal_safe_json};
+pub use page::{ALARM, HEADING, PLAIN, Page, clipped, escaped, folded, terminal_safe_json};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -103,6 +103,7 @@ fn details(report: &Report, suspect: &Suspect) -> Vec<(&'static str, String)> {
     if let Some(more @ 1..) = suspect.shaders.len().checked_sub(SHADERS) {
         details.push(("shader", format!("... and {more} more")));
     }
+    details.extend(super::profile::details(suspect));
     if let Some(words) = &suspect.indirect_arguments {
         let more = if words.len() > INDIRECT_WORDS {
             " ..."

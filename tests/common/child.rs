@@ -56,6 +56,7 @@ pub struct Child {
     sim: bool,
     variables: Vec<(String, OsString)>,
     limit: Duration,
+    wrapper: Vec<OsString>,
     last_words: Option<&'static str>,
 }
 
@@ -73,6 +74,7 @@ impl Child {
             sim: false,
             variables: Vec::new(),
             limit: Duration::from_secs(120),
+            wrapper: Vec::new(),
             last_words: None,
         }
     }
@@ -123,6 +125,12 @@ impl Child {
         self
     }
 
+    /// Has another program start the scene, such as `crashtrace profile --`.
+    pub fn through(mut self, wrapper: &[impl AsRef<OsStr>]) -> Self {
+        self.wrapper = wrapper.iter().map(|word| word.as_ref().into()).collect();
+        self
+    }
+
     /// Runs `scene` in the child. An error gives status 1, a panic 101.
     pub fn run(&self, scene: fn() -> Result<()>) -> Outcome {
         self.run_function(scene as usize, None)
@@ -134,7 +142,10 @@ impl Child {
     }
 
     fn run_function(&self, function: usize, argument: Option<&str>) -> Outcome {
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut words = self.wrapper.clone();
+        words.push(std::env::current_exe().unwrap().into());
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
         command.envs(entry::variables(function, argument));
         self.run_command(command)
     }
