@@ -13,7 +13,16 @@ use crate::registry::{Member, Registry, Type};
 const POINTER_BYTES: usize = 8;
 
 /// The create infos whose chains the layer copies in order to change one node.
-const EDITED_CHAINS: [&str; 2] = ["VkDeviceCreateInfo", "VkBufferCreateInfo"];
+const EDITED_CHAINS: [&str; 8] = [
+    "VkDeviceCreateInfo",
+    "VkBufferCreateInfo",
+    "VkSubmitInfo",
+    "VkGraphicsPipelineCreateInfo",
+    "VkComputePipelineCreateInfo",
+    "VkRayTracingPipelineCreateInfoKHR",
+    "VkRayTracingPipelineCreateInfoNV",
+    "VkPipelineShaderStageCreateInfo",
+];
 
 #[derive(Clone)]
 struct Placement {

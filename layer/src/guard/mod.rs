@@ -112,6 +112,10 @@ impl Guard {
         &self.next
     }
 
+    pub fn has_guarded(&self, pipeline: vk::Pipeline) -> bool {
+        self.programs.contains_key(&Key::from(pipeline))
+    }
+
     /// `None` if it could not be made, and then the shims only pass calls on.
     fn shared(&self) -> Option<&Shared> {
         self.shared.get()?.as_ref().ok()

@@ -209,8 +209,8 @@ pub fn finish(device: &Device) {
         };
         let is_written = |lane: &Arc<Lane>| {
             let pending = lane.pending.lock();
-            // SAFETY: the device is alive in there.
             let last = Lane::readouts(&pending).last();
+            // SAFETY: the device is alive in there.
             last.is_none_or(|last| device.while_alive(|| unsafe { last.read() }) != Some(None))
         };
         if collector.output.is_wanted() && !device.crashes.is_lost() {

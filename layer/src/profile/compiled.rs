@@ -5,14 +5,19 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 
 use ash::khr::pipeline_executable_properties as extension;
-use ash::vk::{self, PipelineCreateFlags as Flags, PipelineExecutableStatisticFormatKHR as Format};
+use ash::vk::{
+    self, PipelineCreateFlags as Flags, PipelineCreateFlags2KHR as WideFlags,
+    PipelineExecutableStatisticFormatKHR as Format,
+};
 use crashtrace_dump::{
-    CompiledCode, CompiledPipeline, Executable, HexBytes, ShaderStage, ShaderUse,
+    CompiledCode, CompiledPipeline, Executable, HexBytes, ShaderCode, ShaderStage, ShaderUse,
 };
 use crashtrace_manifest::{CompiledCode as Setting, Profile, Settings};
 
-use crate::chain::{self, Chain};
+use crate::chain::Chain;
 use crate::device::{Capabilities, Device};
+use crate::guard::Plan;
+use crate::objects::pipeline_parts::{CreateInfo, Parts};
 use crate::{ffi, health};
 
 const STATISTICS: Flags = Flags::CAPTURE_STATISTICS_KHR;
@@ -21,17 +26,18 @@ const CODE: Flags = Flags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
 /// Whether the device should have the extension.
 pub fn is_wanted(settings: &Settings, capabilities: &Capabilities) -> bool {
     match settings.compiled_code {
-        Setting::Auto => settings.profile != Profile::Off || has_guards(capabilities),
+        Setting::Auto => settings.profile != Profile::Off || capabilities.guard.is_some(),
         setting => setting == Setting::On,
     }
 }
 
-fn has_guards(_capabilities: &Capabilities) -> bool {
-    false
-}
-
-fn is_guarded(_device: &Device, _shaders: &[ShaderUse]) -> bool {
-    false
+fn is_to_be_guarded(device: &Device, shaders: &[ShaderUse]) -> bool {
+    let is_wanted = |plan: &Plan, used: &ShaderUse| match &used.code {
+        ShaderCode::Spirv { hash } => hash.parse().is_ok_and(|hash| plan.wants(&hash)),
+        _ => false,
+    };
+    let plan = device.capabilities.guard.as_ref();
+    plan.is_some_and(|plan| shaders.iter().any(|used| is_wanted(plan, used)))
 }
 
 pub(super) fn is_enabled(device: &Device, extension: &CStr) -> bool {
@@ -66,19 +72,15 @@ struct Head {
     flags: Flags,
 }
 
-struct Asked {
-    flags: Flags,
-    guarded: bool,
-}
-
 /// Create infos with the flags that make the driver keep statistics and code.
 pub struct Capture<T> {
     pub infos: Vec<T>,
-    asked: Vec<Option<Asked>>,
+    /// The flags that each was given, if it is to be asked about.
+    asked: Vec<Option<Flags>>,
     _chains: Vec<Chain>,
 }
 
-impl<T: Copy> Capture<T> {
+impl<T: CreateInfo> Capture<T> {
     /// `None` if the infos can go down as they are.
     ///
     /// # Safety
@@ -95,15 +97,12 @@ impl<T: Copy> Capture<T> {
         health::contain(|| {
             let (mut infos, mut chains) = (infos.to_vec(), Vec::new());
             let ask = |info: &mut T| {
-                let shaders = shaders(info);
                 // SAFETY: the caller's promise.
                 unsafe {
-                    ask(
-                        device,
-                        &mut *ptr::from_mut(info).cast(),
-                        &shaders,
-                        &mut chains,
-                    )
+                    let parts = info.parts();
+                    let flags = wanted_flags(device, &parts, &shaders(info))?;
+                    add_flags(&mut *ptr::from_mut(info).cast(), flags, &mut chains)?;
+                    Some(flags).filter(|_| !parts.flags.contains(WideFlags::LIBRARY))
                 }
             };
             Self {
@@ -126,7 +125,7 @@ impl<T: Copy> Capture<T> {
             for (pipeline, asked) in pipelines.iter().zip(self.asked) {
                 if let (Some(object), Some(asked)) = (device.objects.get(*pipeline), asked) {
                     // SAFETY: the caller's promise.
-                    let compiled = unsafe { describe(device, &functions, *pipeline, &asked) };
+                    let compiled = unsafe { describe(device, &functions, *pipeline, asked) };
                     device.pipelines.add_compiled(&object, compiled);
                 }
             }
@@ -134,47 +133,32 @@ impl<T: Copy> Capture<T> {
     }
 }
 
-/// Adds the flags. `None` if there will be nothing to ask.
-unsafe fn ask(
-    device: &Device,
-    head: &mut Head,
-    shaders: &[ShaderUse],
-    chains: &mut Vec<Chain>,
-) -> Option<Asked> {
-    // SAFETY: the chain is valid.
-    let (wide, libraries) = unsafe {
-        (
-            chain::find::<vk::PipelineCreateFlags2CreateInfoKHR>(head.chain),
-            chain::find::<vk::PipelineLibraryCreateInfoKHR>(head.chain),
-        )
-    };
-    let given = wide.map_or(head.flags, |wide| {
-        Flags::from_raw(wide.flags.as_raw() as u32)
-    });
-    let is_library = given.contains(Flags::LIBRARY_KHR);
-    let is_linked = is_library || libraries.is_some_and(|info| info.library_count > 0);
-    let (settings, guarded) = (&device.instance.settings, is_guarded(device, shaders));
-    let is_binary = |used: &ShaderUse| used.code == crashtrace_dump::ShaderCode::Binary;
-    let flags = match settings.compiled_code {
+fn wanted_flags(device: &Device, parts: &Parts, shaders: &[ShaderUse]) -> Option<Flags> {
+    let is_linked = parts.flags.contains(WideFlags::LIBRARY) || !parts.libraries.is_empty();
+    let (settings, is_guarded) = (&device.instance.settings, is_to_be_guarded(device, shaders));
+    match settings.compiled_code {
         // A binary fits only the create info that it was made from.
-        _ if !is_linked && shaders.iter().any(is_binary) => return None,
-        Setting::On => STATISTICS | CODE,
+        _ if parts.is_from_binary && !is_linked => None,
+        Setting::On => Some(STATISTICS | CODE),
         // Libraries and what links them must all capture code, or none of them.
-        _ if guarded && !is_linked => STATISTICS | CODE,
-        _ if guarded || settings.profile != Profile::Off => STATISTICS,
-        _ => return None,
-    };
-    if wide.is_some() {
-        // SAFETY: the chain is valid, and outlives the copy.
-        let mut chain = unsafe { Chain::new(head.chain) };
-        chain.edit(vk::StructureType::PIPELINE_CREATE_FLAGS_2_CREATE_INFO_KHR)?[0] |=
-            u64::from(flags.as_raw());
+        _ if is_guarded && !is_linked => Some(STATISTICS | CODE),
+        _ => (is_guarded || settings.profile != Profile::Off).then_some(STATISTICS),
+    }
+}
+
+/// A chained struct of flags replaces the member, and is the application's, so it is copied.
+unsafe fn add_flags(head: &mut Head, flags: Flags, chains: &mut Vec<Chain>) -> Option<()> {
+    // SAFETY: the chain is valid, and outlives the copy.
+    let mut chain = unsafe { Chain::new(head.chain) };
+    if chain.contains(vk::StructureType::PIPELINE_CREATE_FLAGS_2_CREATE_INFO_KHR) {
+        let wide = chain.edit_as::<vk::PipelineCreateFlags2CreateInfoKHR>()?;
+        wide.flags |= WideFlags::from_raw(flags.as_raw().into());
         head.chain = chain.head();
         chains.push(chain);
     } else {
         head.flags |= flags;
     }
-    (!is_library).then_some(Asked { flags, guarded })
+    Some(())
 }
 
 /// Vulkan's two calls: for the count, and for the items.
@@ -195,7 +179,7 @@ unsafe fn describe(
     device: &Device,
     functions: &extension::DeviceFn,
     pipeline: vk::Pipeline,
-    asked: &Asked,
+    asked: Flags,
 ) -> CompiledPipeline {
     let executable = |(index, properties): (u32, &vk::PipelineExecutablePropertiesKHR)| {
         let info = vk::PipelineExecutableInfoKHR::default()
@@ -214,7 +198,7 @@ unsafe fn describe(
             let query = functions.get_pipeline_executable_statistics_khr;
             let statistics = list(|count, out| query(device.handle, &info, count, out))?;
             executable.statistics = statistics.iter().map(statistic).collect();
-            if asked.flags.contains(CODE) {
+            if asked.contains(CODE) {
                 executable.code = code(device, functions, &info)?;
             }
         }
@@ -232,7 +216,7 @@ unsafe fn describe(
         });
 
     let mut compiled = CompiledPipeline::default();
-    compiled.guarded = asked.guarded;
+    compiled.guarded = (device.guard.as_ref()).is_some_and(|guard| guard.has_guarded(pipeline));
     compiled.missing = match &found {
         Err(error) => Some(format!(
             "the driver's query for statistics and code gave {error:?}"
@@ -244,9 +228,12 @@ unsafe fn describe(
         {
             Some("the driver gave no statistics and no compiled code".into())
         }
-        Ok(all) if asked.flags.contains(CODE) && all.iter().all(|it| it.code.is_empty()) => {
+        Ok(all) if asked.contains(CODE) && all.iter().all(|it| it.code.is_empty()) => {
             Some("the driver gave statistics but no compiled code".into())
         }
+        Ok(_) if compiled.guarded && !asked.contains(CODE) => Some(
+            "the compiled code of a pipeline that links libraries needs compiled_code=on".into(),
+        ),
         Ok(_) => None,
     };
     compiled.executables = found.unwrap_or_default();

@@ -40,7 +40,7 @@ impl Pools {
             .query_type(vk::QueryType::TIMESTAMP)
             .query_count(POOL);
         // SAFETY: plain creation of the layer's own object, inside a call on the device.
-        let pool = unsafe { device.next.core.create_query_pool(&info, None) }.ok()?;
+        let pool = unsafe { device.driver().create_query_pool(&info, None) }.ok()?;
         created.push(pool);
         let firsts = (0..POOL / CHUNK).rev().map(|chunk| chunk * CHUNK);
         let mut free = self.free.lock();
@@ -53,7 +53,7 @@ impl Pools {
     pub unsafe fn destroy(&self, device: &Device) {
         for pool in self.created.lock().drain(..) {
             // SAFETY: the caller's promise.
-            unsafe { device.next.core.destroy_query_pool(pool, None) };
+            unsafe { device.driver().destroy_query_pool(pool, None) };
         }
     }
 }
@@ -100,7 +100,11 @@ impl Queries {
             && let Some(Query { pool, index }) = self.chunk(device, pools, self.ready)
         {
             // SAFETY: the caller's promise.
-            unsafe { (device.next.core).cmd_reset_query_pool(commands, pool, index, CHUNK) };
+            unsafe {
+                device
+                    .driver()
+                    .cmd_reset_query_pool(commands, pool, index, CHUNK)
+            };
             self.ready += 1;
         }
         self.resets_itself()
@@ -120,7 +124,9 @@ impl Queries {
             let count = CHUNK.min(self.used - start);
             // SAFETY: the caller's promise.
             unsafe {
-                (device.next.core).cmd_reset_query_pool(commands, chunk.pool, chunk.index, count)
+                device
+                    .driver()
+                    .cmd_reset_query_pool(commands, chunk.pool, chunk.index, count)
             };
         }
     }
@@ -163,7 +169,7 @@ pub fn lags(device: &Device) -> bool {
 /// # Safety
 /// `commands` is being recorded, may hold a timestamp here, and finds the query reset.
 pub unsafe fn write(device: &Device, commands: vk::CommandBuffer, query: Query, in_pass: bool) {
-    let next = &device.next.core;
+    let next = device.driver();
     // SAFETY: the caller's promise. The barrier orders nothing, as far as Vulkan is concerned.
     unsafe {
         next.cmd_write_timestamp(commands, Stages::BOTTOM_OF_PIPE, query.pool, query.index);

@@ -114,7 +114,7 @@ impl Supply {
     }
 
     unsafe fn create(&mut self, device: &Device, family: u32) -> Option<Readout> {
-        let next = &device.next.core;
+        let next = device.driver();
         // SAFETY: plain creation of the layer's own objects. A command buffer that a layer allocates
         // lacks the loader's dispatch pointer, which is the first word of its device too.
         let buffers = unsafe {
@@ -146,7 +146,11 @@ impl Supply {
     /// None of its command buffers is pending.
     pub unsafe fn destroy(&mut self, device: &Device) {
         // SAFETY: the caller's promise; a null pool is allowed.
-        unsafe { (device.next.core).destroy_command_pool(std::mem::take(self).pool, None) };
+        unsafe {
+            device
+                .driver()
+                .destroy_command_pool(std::mem::take(self).pool, None)
+        };
     }
 }
 
@@ -157,7 +161,7 @@ impl Readout {
         profiler: &Profiler,
         timings: &[&Timing],
     ) -> Option<()> {
-        let next = &device.next.core;
+        let next = device.driver();
         self.queries.rewind();
         let first = self.queries.allocate(device, &profiler.queries, 1)?;
         let last = self.queries.allocate(device, &profiler.queries, 1)?;
@@ -201,16 +205,19 @@ impl Readout {
         let mut queries = queries.take(self.words).enumerate().peekable();
         while let Some((word, first)) = queries.next() {
             let mut count = 1;
-            while let Some(_) = queries.next_if(|(word, query)| {
-                word % PAGE_WORDS != 0
-                    && (query.pool, query.index) == (first.pool, first.index + count)
-            }) {
+            while queries
+                .next_if(|(word, query)| {
+                    word % PAGE_WORDS != 0
+                        && (query.pool, query.index) == (first.pool, first.index + count)
+                })
+                .is_some()
+            {
                 count += 1;
             }
             let page = self.pages[word / PAGE_WORDS];
             let offset = page.offset + (word % PAGE_WORDS) as u64 * 8;
             let flags = QueryResultFlags::TYPE_64 | QueryResultFlags::WAIT;
-            let copy = device.next.v1_0().cmd_copy_query_pool_results;
+            let copy = device.driver().fp_v1_0().cmd_copy_query_pool_results;
             // SAFETY: as in `record`; the words lie within one page.
             unsafe {
                 copy(

@@ -15,6 +15,7 @@ use super::recorder::Event;
 use super::submit::{Batch, Layout, Submitted};
 use crate::device::Device;
 use crate::generated::commands::COMMANDS;
+use crate::health;
 use crate::queues::Queue;
 use crate::record::arguments::View;
 use crate::record::recording::{Recording, part};
@@ -87,6 +88,7 @@ impl Replay {
         mut submitted: Submitted,
         output: &mut Output,
     ) -> Vec<Readout> {
+        assert!(!health::is_planted("profile"), "planted panic");
         self.timeline.begin_submission();
         let (mut filled, mut times) = (Vec::new(), Vec::new());
         for batch in std::mem::take(&mut submitted.batches) {

@@ -125,9 +125,9 @@ impl Info for vk::SubmitInfo<'_> {
         if unsafe { chain::find::<vk::DeviceGroupSubmitInfo>(self.p_next) }.is_some() {
             // SAFETY: valid usage.
             let (mut chain, masks) = (unsafe { Chain::new(self.p_next) }, vec![1; entries.len()]);
-            // After the count and the pointer for the waits come those for the command buffers.
-            let words = chain.edit(vk::StructureType::DEVICE_GROUP_SUBMIT_INFO)?;
-            (words[2], words[3]) = (masks.len() as u64, masks.as_ptr() as u64);
+            let group = chain.edit_as::<vk::DeviceGroupSubmitInfo>()?;
+            group.command_buffer_count = self.command_buffer_count;
+            group.p_command_buffer_device_masks = masks.as_ptr();
             self.p_next = chain.head();
             kept.push((chain, masks));
         }
