@@ -4,7 +4,7 @@ mod entry;
 mod headers;
 mod json;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
@@ -19,6 +19,7 @@ use crate::{Dump, ReadError};
 use entry::{Budget, Fault};
 
 const MAX_ENTRIES: usize = 100_000;
+const MAX_QUEUES: usize = 4096;
 /// Entries that do not compress, and their headers.
 const MAX_FILE_BYTES: u64 = MAX_UNPACKED_BYTES + (64 << 20);
 /// Further losses are only counted.
@@ -63,14 +64,18 @@ impl Dump {
         }
         let mut file = BufReader::new(File::open(path).map_err(ReadError::Io)?);
         let mut reader = Reader::new(parts);
-        let listing = match ZipArchive::new(&mut file) {
-            Ok(zip) => reader.read_listed(zip).map(|()| true)?,
-            Err(_) => false,
-        };
+        let mut listing = false;
+        if let Ok(mut zip) = ZipArchive::new(&mut file) {
+            check_count(zip.len(), MAX_ENTRIES, "entries")?;
+            listing = accounts_for_the_file(&mut zip);
+            if listing {
+                reader.read_listed(zip)?;
+            }
+        }
         if !listing
             || !reader.lost.is_empty()
             || reader.snapshot.is_none()
-            || reader.has_unknown_entry
+            || !reader.unknown.is_empty()
         {
             // Each entry has a header of its own too, which may be whole where the listing is not.
             let mut bytes = Vec::new();
@@ -92,8 +97,8 @@ struct Reader {
     whole: HashSet<String>,
     /// Entries with the reason, in the file's order.
     lost: Vec<(String, String)>,
-    /// It may be a known one whose name is damaged.
-    has_unknown_entry: bool,
+    /// Listed names that are a later release's if an entry's own header agrees, and else damaged.
+    unknown: BTreeSet<String>,
 }
 
 impl Reader {
@@ -105,7 +110,7 @@ impl Reader {
             dump: Dump::default(),
             whole: HashSet::new(),
             lost: Vec::new(),
-            has_unknown_entry: false,
+            unknown: BTreeSet::new(),
         }
     }
 
@@ -121,11 +126,10 @@ impl Reader {
     }
 
     fn read_listed(&mut self, mut zip: ZipArchive<impl Read + Seek>) -> Result<(), ReadError> {
-        check_entry_count(zip.len())?;
         for index in 0..zip.len() {
             let name = zip.name_for_index(index).unwrap_or_default().to_owned();
             if !self.wants(&name) {
-                self.has_unknown_entry |= !is_known(&name);
+                self.unknown.extend((!is_known(&name)).then_some(name));
                 continue;
             }
             let bytes = match zip.by_index(index) {
@@ -144,8 +148,9 @@ impl Reader {
         let (mut at, mut count) = (0, 0);
         while let Some(header) = headers::next(file, at) {
             count += 1;
-            check_entry_count(count)?;
+            check_count(count, MAX_ENTRIES, "entries")?;
             at = header.end_if_whole(file);
+            self.unknown.remove(&header.name);
             if self.wants(&header.name) {
                 let bytes = header.unpack(file, &mut self.budget);
                 // Its size may be what is damaged, so the next header can be anywhere.
@@ -174,7 +179,9 @@ impl Reader {
             }
         };
         if name == SNAPSHOT {
-            self.snapshot = Some(parse_snapshot(&bytes)?);
+            let snapshot = parse_snapshot(&bytes)?;
+            check_count(snapshot.queues.len(), MAX_QUEUES, "queues")?;
+            self.snapshot = Some(snapshot);
         } else if name == REPORT {
             self.dump.report = serde_json::from_slice(&bytes).ok();
         } else if name.starts_with(VENDOR_BINARY) {
@@ -200,8 +207,11 @@ impl Reader {
         let mut losses = Vec::new();
         if !has_listing {
             let cut =
-                "the dump is truncated or damaged at its end, so its last entries may be lost";
+                "the dump is truncated or its list of entries is damaged, so some may be lost";
             losses.push(cut.to_owned());
+        }
+        if !self.unknown.is_empty() {
+            losses.push("the name of an entry is damaged, so that entry may be lost".into());
         }
         for (name, reason) in self.lost.iter().take(MAX_NAMED_LOSSES) {
             let name: String = name.chars().take(MAX_NAME_CHARACTERS).collect();
@@ -218,17 +228,40 @@ impl Reader {
     }
 }
 
+/// A listing has no checksum, and in a file that is cut off it may be an attached archive's. So
+/// it is believed only if its entries lie end to end from the file's start up to itself.
+fn accounts_for_the_file(zip: &mut ZipArchive<impl Read + Seek>) -> bool {
+    // Room for a checksum and sizes behind an entry, but not for another entry.
+    const GAP: u64 = 24;
+    let (count, listing) = (zip.len(), zip.central_directory_start());
+    let extent = |index| {
+        let entry = zip.by_index_raw(index).ok()?;
+        Some((
+            entry.header_start(),
+            entry.data_start().checked_add(entry.compressed_size())?,
+        ))
+    };
+    let Some(mut extents) = (0..count).map(extent).collect::<Option<Vec<_>>>() else {
+        return false;
+    };
+    extents.extend([(0, 0), (listing, listing)]);
+    extents.sort_unstable();
+    extents
+        .windows(2)
+        .all(|it| it[1].0.checked_sub(it[0].1).is_some_and(|gap| gap <= GAP))
+}
+
 fn is_known(name: &str) -> bool {
     [SNAPSHOT, REPORT].contains(&name)
         || name.starts_with(VENDOR_BINARY)
         || place_of(&mut Dump::default(), name).is_some()
 }
 
-fn check_entry_count(count: usize) -> Result<(), ReadError> {
-    match count > MAX_ENTRIES {
+fn check_count(count: usize, limit: usize, what: &'static str) -> Result<(), ReadError> {
+    match count > limit {
         true => Err(ReadError::PastLimit {
-            limit: MAX_ENTRIES as u64,
-            what: "entries",
+            limit: limit as u64,
+            what,
         }),
         false => Ok(()),
     }

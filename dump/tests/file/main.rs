@@ -2,4 +2,5 @@
 
 mod every_type;
 mod reading;
+mod salvage;
 mod saving;

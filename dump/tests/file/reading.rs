@@ -10,7 +10,7 @@ fn read(bytes: &[u8]) -> Result<Dump, ReadError> {
     Dump::read(file.path())
 }
 
-fn archive(entries: &[(&str, &str)]) -> Vec<u8> {
+pub fn archive(entries: &[(&str, &str)]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, text) in entries {
         zip.start_file(*name, zip::write::SimpleFileOptions::default())
@@ -20,7 +20,7 @@ fn archive(entries: &[(&str, &str)]) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
-const GOLDEN: &[u8] = include_bytes!("../golden/format-1.ctdump");
+pub const GOLDEN: &[u8] = include_bytes!("../golden/format-1.ctdump");
 
 #[test]
 fn each_kind_of_bad_file_is_named() {

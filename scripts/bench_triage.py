@@ -1,0 +1,121 @@
+#!/usr/bin/env python3
+"""Times `crashtrace triage` on many dumps, and measures its memory. Linux only.
+
+The dumps are those of the demo's scenes, played on lavapipe, with other GPUs, drivers, versions
+and times written into each copy.
+"""
+
+import argparse
+import json
+import random
+import resource
+import subprocess
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+Entries = dict[str, bytes]
+
+
+def play_demos(program: str, folder: Path) -> list[Entries]:
+    listing = subprocess.check_output([program, "demo", "--list"], text=True)
+    for kind in (line.split()[0] for line in listing.splitlines()):
+        command = [program, "demo", kind, "--out", str(folder / kind)]
+        subprocess.run(command, check=True, capture_output=True)
+    dumps = []
+    for path in sorted(folder.glob("*/*.ctdump")):
+        with zipfile.ZipFile(path) as archive:
+            dumps.append({name: archive.read(name) for name in archive.namelist()})
+    return dumps
+
+
+def add_finished_draws(snapshot: Json, count: int) -> None:
+    draws = [
+        {
+            "name": "vkCmdDraw",
+            "arguments": {"vertexCount": 3 * index, "instanceCount": 1},
+            "effect": {"kind": "action", "work": "draw"},
+        }
+        for index in range(count)
+    ]
+    buffer = {"finished": True, "commands": draws}
+    done = {"batches": [{"command_buffers": [buffer]}]}
+    snapshot["queues"].append({"index": 9, "submissions": [done]})
+
+
+def write_copies(demos: list[Entries], folder: Path, count: int, draws: int) -> None:
+    rng = random.Random(1)
+    snapshots = [json.loads(entries["snapshot.json"]) for entries in demos]
+    for snapshot in snapshots if draws else []:
+        add_finished_draws(snapshot, draws)
+    folder.mkdir()
+    for index in range(count):
+        snapshot = snapshots[index % len(demos)]
+        snapshot["device"]["name"] = f"GPU {rng.randrange(40)}"
+        snapshot["device"]["driver_info"] = f"{rng.randrange(20)}.0"
+        snapshot["application"]["version"] = rng.randrange(5)
+        snapshot["unix_time"] += 60
+        entries = demos[index % len(demos)] | {
+            "snapshot.json": json.dumps(snapshot, separators=(",", ":")).encode()
+        }
+        path = folder / f"{index}.ctdump"
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
+            for name, contents in entries.items():
+                out.writestr(name, contents)
+
+
+def peak_kib(pid: int) -> int:
+    """The peaks of a process and of its present children, added up."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for it in lists for child in it.read_text().split()]
+    except OSError:
+        return 0
+    own = [int(it.split()[1]) for it in status.splitlines() if it.startswith("VmHWM:")]
+    return sum(own) + sum(map(peak_kib, children))
+
+
+def cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(program: str, folder: Path, count: int) -> str:
+    with tempfile.TemporaryFile() as output:
+        start, cpu, peak = time.monotonic(), cpu_seconds(), 0
+        command = [program, "triage", str(folder), "--format", "json"]
+        process = subprocess.Popen(command, stdout=output)
+        while process.poll() is None:
+            peak = max(peak, peak_kib(process.pid))
+            time.sleep(0.02)
+        wall, cpu = time.monotonic() - start, cpu_seconds() - cpu
+        output.seek(0)
+        triage = json.load(output)
+    if triage["dumps"] != count:
+        raise SystemExit(f"only {triage['dumps']} of {count} dumps were read")
+    return (
+        f"{count} dumps, {len(triage['groups'])} signatures: {wall:.1f} s, "
+        f"{cpu:.1f} s of CPU time, {peak * 1024 / 1e6:.0f} MB in all processes"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", help="a release build of crashtrace")
+    parser.add_argument("--dumps", type=int, default=10_000)
+    parser.add_argument("--draws", type=int, default=0, help="add these to each dump")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        demos = play_demos(args.program, Path(scratch, "demos"))
+        folder = Path(scratch, "dumps")
+        write_copies(demos, folder, args.dumps, args.draws)
+        for _ in range(3):
+            print(measure(args.program, folder, args.dumps))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+//! A scratch folder to run the program in, and dumps to give it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crashtrace_dump::*;
+use crashtrace_scenes::demo::SCENES;
+use serde_json::Value;
+
+use crate::synthetic::*;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_crashtrace");
+/// Stores through the pointer at offset 8 of its push constants; built with its source.
+pub const PARTICLES: &[u8] = include_bytes!("../../scenes/shaders/spv/particles.comp.spv");
+pub const STORE: &str = "particles.positions[index] = position;";
+pub const GOLDEN: &[u8] = include_bytes!("../../dump/tests/golden/format-1.ctdump");
+
+/// Each scene's name, with the file that it really leaves on lavapipe.
+pub static DEMOS: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
+    let play = |name| {
+        let folder = Folder::new();
+        folder.run(&format!("demo {name} --out .")).succeeded();
+        let dumps = dumps_in(&folder.path("")).unwrap();
+        (name, fs::read(dumps.last().unwrap()).unwrap())
+    };
+    // The scenes spend most of their time waiting for a time limit.
+    let side_by_side = SCENES.chunks(4).flat_map(|scenes| {
+        let threads: Vec<_> = scenes
+            .iter()
+            .map(|it| std::thread::spawn(move || play(it.name)))
+            .collect();
+        threads.into_iter().map(|it| it.join().unwrap())
+    });
+    side_by_side.collect()
+});
+
+pub struct Folder(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    pub fn save(&self, name: impl AsRef<Path>, dump: &Dump) -> PathBuf {
+        let path = self.write(name, "");
+        dump.replace(&path).unwrap();
+        path
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.0).env_clear();
+        command
+            .env("HOME", self.0.path())
+            .envs(std::env::var_os("PATH").map(|it| ("PATH", it)));
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Outcome {
+        outcome(self.command(PROGRAM).args(arguments.split(' ')))
+    }
+
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --format json")).succeeded()).unwrap()
+    }
+}
+
+pub fn outcome(command: &mut Command) -> Outcome {
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    Outcome {
+        code: output.status.code(),
+        stdout,
+        stderr,
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn succeeded(self) -> String {
+        assert_eq!(self.code, Some(0), "{}{}", self.stderr, self.stdout);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn assert_refused(&self, words: &str) {
+        let shape = (self.code, self.stdout.as_str(), self.stderr.lines().count());
+        assert_eq!(shape, (Some(1), "", 1), "{}", self.stderr);
+        assert!(self.stderr.contains(words), "{}", self.stderr);
+    }
+}
+
+/// Whether it holds nothing that steers a terminal or turns text around.
+pub fn is_inert(text: &str) -> bool {
+    !text.contains(|it: char| {
+        it.is_control() && it != '\n'
+            || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    })
+}
+
+/// A dispatch in a pass called `name` writes to a freed buffer of that name.
+pub fn use_after_free(code: &[u8], name: &str) -> Synthetic {
+    let mut it = snapshot(Trigger::DeviceLost);
+    it.buffer("emitter", 0x10_0000, 64);
+    let buffer = it.buffer(name, 0x20_0000, 64);
+    let pipeline = it.pipeline("spawn", code);
+    let bound = commands()
+        .label("frame")
+        .label(name)
+        .bind(BindPoint::Compute, pipeline);
+    it.submit(bound.push(&[0x10_0000, 0x20_0000]).dispatch(name));
+    it.destroy(buffer);
+    it.fault(FaultAddressKind::Write, 0x20_0000);
+    it
+}
+
+/// `passes` of 100 draws each; draw 77 of the pass in the middle is stuck.
+pub fn large_frame(passes: usize) -> Dump {
+    let mut it = snapshot(Trigger::Watchdog);
+    let mut buffer = commands().label("frame");
+    for pass in 0..passes {
+        buffer = buffer.label(&format!("pass {pass}"));
+        for draw in 0..100 {
+            let is_culprit = (pass, draw) == (passes / 2, 77);
+            buffer = if is_culprit {
+                buffer.bottom(Reached)
+            } else {
+                buffer
+            };
+            buffer = buffer.draw(&format!("mesh {pass}.{draw}"));
+            buffer = if is_culprit {
+                buffer.bottom(NotReached)
+            } else {
+                buffer
+            };
+        }
+        buffer = buffer.end_label();
+    }
+    it.submit(buffer);
+    it.dump
+}
+
+/// Would run code in a page, steer a terminal and turn a line around.
+pub const HOSTILE: &str = "</script></title></style><!--\"'><img id=planted src=x onerror=planted=1>\u{1b}[2J\u{9b}\u{202e}\u{2066}\0";
+
+/// `HOSTILE` in every name, and in the shader's source.
+pub fn hostile() -> Dump {
+    let (mut code, store) = (PARTICLES.to_vec(), STORE.as_bytes());
+    let at = code
+        .windows(store.len())
+        .position(|it| it == store)
+        .unwrap();
+    let planted = "<img id=planted src=x>\u{202e}\u{1b}".as_bytes();
+    code[at..at + planted.len()].copy_from_slice(planted);
+    let mut it = use_after_free(&code, HOSTILE);
+    let semaphore = it.semaphore(HOSTILE, Some(0));
+    it.submit_to(
+        1,
+        &[timeline(semaphore, 1)],
+        commands().draw(HOSTILE).argument(HOSTILE, 1),
+        &[],
+    );
+    it.queues
+        .iter_mut()
+        .for_each(|it| it.name = Some(HOSTILE.into()));
+    it.objects
+        .iter_mut()
+        .for_each(|it| it.name = Some(HOSTILE.into()));
+    (it.device.name, it.device.driver_info) = (HOSTILE.into(), HOSTILE.into());
+    (it.application.name, it.trigger_detail) = (HOSTILE.into(), Some(HOSTILE.into()));
+    it.description.push((HOSTILE.into(), HOSTILE.into()));
+    it.gaps.push(HOSTILE.into());
+    it.dump
+}
