@@ -39,6 +39,10 @@ shaders! {
     SHADE_COMP = "shade.comp";
     /// Push: address, index. Reads the storage buffers at bindings 0 and 1, stores to the address.
     SKIN_COMP = "skin.comp";
+    /// Push: addresses of indices, values and sums, a mask, rounds. Four accesses a round.
+    GATHER_COMP = "gather.comp";
+    /// Push: addresses of list heads and of sums, rounds. Follows one link a round.
+    CHASE_COMP = "chase.comp";
 }
 
 #[cfg(test)]

@@ -27,6 +27,7 @@ mod chain;
 mod disclosure;
 mod enabling;
 mod examples;
+mod guards;
 mod legal;
 mod names;
 mod output;

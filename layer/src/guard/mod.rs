@@ -49,6 +49,7 @@ pub struct Features {
     /// Stores in the stages before the rasteriser, and in the fragment stage.
     pub vertex_stores: bool,
     pub fragment_stores: bool,
+    pub int64: bool,
     pub robust_buffers: bool,
     pub null_descriptors: bool,
 }

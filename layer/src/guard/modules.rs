@@ -148,6 +148,7 @@ impl Guard {
         options.loop_limit = device.instance.settings.guard_loop_limit;
         options.robust_uniform_buffers = is_robust(robustness.uniform_buffers);
         options.robust_storage_buffers = is_robust(robustness.storage_buffers);
+        options.int64 = features.int64;
         options.null_descriptors = features.null_descriptors;
         options.avoid_loops = description.is_cpu
             && vk::api_version_major(description.driver_version) < FIRST_MESA_WITHOUT_LOOP_BUDGET;

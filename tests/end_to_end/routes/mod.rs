@@ -1,5 +1,6 @@
 //! Every route by which SPIR-V reaches the driver. Each scene runs healthy in every marker mode,
-//! and once more with its work held in flight, when the dump must name its shaders.
+//! once with its work held in flight, when the dump must name its shaders, and once guarded with a
+//! pointer to no buffer, when a guard must catch that wherever the layer has the code.
 
 mod compute;
 mod graphics;
@@ -16,11 +17,12 @@ use crashtrace_scenes::{Commands, Gpu, Push, Trap};
 pub use graphics::State;
 
 use crate::chain::{Layer, under};
-use crate::common::{Child, Driver, DumpFile};
+use crate::common::{Child, Driver, DumpFile, Outcome, dumps_so_far};
 use crate::legal::harmless_under;
 use crate::support::{compile, dump_in_trap, hash, words};
 
 const HOLD: &str = "TEST_HOLD";
+const STRAY: &str = "TEST_STRAY";
 const CONSTANT_ID: u32 = 7;
 const CONSTANT: u32 = 0x0bad_5eed;
 
@@ -54,6 +56,10 @@ fn check_under(child: &Child, baseline: &Child, scene: fn() -> Result<()>) {
         .run(scene)
         .assert_success()
         .dump();
+    let guarded = child.clone().set("guard", "all").env(STRAY, "1").run(scene);
+    let unguarded = baseline.run(scene);
+    let count = |outcome: &Outcome| outcome.assert_success().validation_messages().len();
+    assert!(count(&guarded) <= count(&unguarded), "{guarded}");
 }
 
 /// A shader with an entry point of its own and a specialization constant.
@@ -152,8 +158,17 @@ fn execute(gpu: &Gpu, body: impl FnOnce(&Commands, Push)) -> Result<Option<DumpF
     };
     // SAFETY: the trap's page is accessible once released.
     let stored = unsafe { (trap.address() as *const u32).read_volatile() };
+    if is_stray() {
+        let finding = dumps_so_far().pop();
+        assert_eq!(stored, finding.as_ref().map_or(CONSTANT, |_| 0));
+        return Ok(finding);
+    }
     assert_eq!(stored, CONSTANT);
     Ok(dump)
+}
+
+fn is_stray() -> bool {
+    std::env::var_os(STRAY).is_some()
 }
 
 fn uses(dump: &DumpFile) -> Vec<ShaderUse> {
@@ -167,6 +182,17 @@ fn uses(dump: &DumpFile) -> Vec<ShaderUse> {
 
 /// The dump blames `command`, and holds exactly these shaders.
 fn assert_blames(dump: Option<DumpFile>, command: &str, shaders: &[&Shader]) {
+    if is_stray() {
+        let dump = dump.expect("a guard's dump");
+        let location = &dump.report["location"];
+        assert_eq!(dump.suspects()[0]["command"], command);
+        assert!(
+            shaders
+                .iter()
+                .any(|it| location["shader"] == hash(&it.spirv))
+        );
+        return assert!(location["text"].to_string().contains("target.value"));
+    }
     let Some(dump) = dump else { return };
     let report = &dump.report;
     let suspect = dump

@@ -11,12 +11,6 @@ use crate::{chain, ffi, log};
 
 const BOOL: usize = size_of::<vk::Bool32>();
 const HEADER: usize = size_of::<vk::BaseInStructure>();
-const VERTEX_STORES: usize = offset_of!(
-    vk::PhysicalDeviceFeatures,
-    vertex_pipeline_stores_and_atomics
-) / BOOL;
-const FRAGMENT_STORES: usize =
-    offset_of!(vk::PhysicalDeviceFeatures, fragment_stores_and_atomics) / BOOL;
 const ADDRESSES_IN_1_2: usize =
     (offset_of!(vk::PhysicalDeviceVulkan12Features, buffer_device_address) - HEADER) / BOOL;
 const MEMORY_MODEL_IN_1_2: usize =
@@ -25,6 +19,14 @@ const MEMORY_MODEL: StructureType = StructureType::PHYSICAL_DEVICE_VULKAN_MEMORY
 const ADDRESSES: StructureType = StructureType::PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES;
 const FEATURES_2: StructureType = StructureType::PHYSICAL_DEVICE_FEATURES_2;
 
+type Core = vk::PhysicalDeviceFeatures;
+
+macro_rules! enable_core {
+    ($request:ident, $field:ident) => {
+        $request.enable_core(offset_of!(Core, $field) / BOOL, |all| &mut all.$field)
+    };
+}
+
 impl Request<'_> {
     /// With no plan, this enables nothing and only says whether a later run could guard.
     pub(super) fn choose_guard(&mut self, plan: &Result<Option<Plan>, String>) {
@@ -32,11 +34,11 @@ impl Request<'_> {
             (Some(obstacle), _) => Some(obstacle.into()),
             (None, Ok(Some(plan))) if self.enable_addresses() && self.enable_device_scope() => {
                 self.capabilities.guard = Some(plan.clone());
-                let (vertex_stores, fragment_stores) = self.enable_stores();
                 let robustness2 = StructureType::PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_EXT;
                 self.capabilities.guard_features = Features {
-                    vertex_stores,
-                    fragment_stores,
+                    vertex_stores: enable_core!(self, vertex_pipeline_stores_and_atomics),
+                    fragment_stores: enable_core!(self, fragment_stores_and_atomics),
+                    int64: enable_core!(self, shader_int64),
                     robust_buffers: self.legacy_features().robust_buffer_access != 0
                         || self.chain.is_enabled(FEATURES_2, 0),
                     null_descriptors: self.chain.is_enabled(robustness2, 2),
@@ -120,34 +122,26 @@ impl Request<'_> {
             || (self.may_add && self.chain.enable(features, &[member]))
     }
 
-    /// Says whether the vertex stages may store, and whether the fragment stage may.
-    fn enable_stores(&mut self) -> (bool, bool) {
+    /// Says whether the device will have this member of `VkPhysicalDeviceFeatures`.
+    fn enable_core(&mut self, member: usize, field: fn(&mut Core) -> &mut vk::Bool32) -> bool {
         // SAFETY: the physical device belongs to the instance.
-        let offered =
+        let mut offered =
             unsafe { (self.instance.next).get_physical_device_features(self.hardware.handle) };
-        let (vertex, fragment) = (
-            offered.vertex_pipeline_stores_and_atomics != 0,
-            offered.fragment_stores_and_atomics != 0,
-        );
-        if self.chain.contains(FEATURES_2) {
-            return (
-                vertex && self.switch_on(FEATURES_2, VERTEX_STORES),
-                fragment && self.switch_on(FEATURES_2, FRAGMENT_STORES),
-            );
+        if *field(&mut offered) == 0 {
+            return false;
         }
-        let mut features = self.legacy_features();
+        if self.chain.contains(FEATURES_2) {
+            return self.switch_on(FEATURES_2, member);
+        }
+        let mut features = self.features.unwrap_or_else(|| self.legacy_features());
         if self.may_add {
-            features.vertex_pipeline_stores_and_atomics = vertex.into();
-            features.fragment_stores_and_atomics = fragment.into();
+            *field(&mut features) = vk::TRUE;
             self.features = Some(features);
         }
-        (
-            features.vertex_pipeline_stores_and_atomics != 0,
-            features.fragment_stores_and_atomics != 0,
-        )
+        *field(&mut features) != 0
     }
 
-    fn legacy_features(&self) -> vk::PhysicalDeviceFeatures {
+    fn legacy_features(&self) -> Core {
         // SAFETY: the create info is valid, as promised to `new`.
         let given = unsafe { self.original.p_enabled_features.as_ref() };
         given.copied().unwrap_or_default()

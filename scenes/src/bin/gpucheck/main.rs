@@ -3,6 +3,7 @@
 mod attribution;
 mod bench;
 mod descriptor_cost;
+mod guard;
 mod overhead;
 mod shader_cost;
 
@@ -24,6 +25,8 @@ enum Check {
     Overhead,
     /// Times allocating, writing and freeing descriptor sets
     Descriptors,
+    /// Shows what guards find in harmless mistakes, and times guarded shaders
+    Guard,
     /// Time and memory for 50,000 distinct shaders of 20 KB, on a CPU driver
     Shaders,
 }
@@ -52,6 +55,9 @@ struct Args {
     /// Put the sim layer at the bottom, to validate the vendor back ends on lavapipe
     #[arg(long)]
     simulate: bool,
+    /// Time the GPU-assisted mode of the Khronos layer beside the guards
+    #[arg(long)]
+    gpu_assisted: bool,
     /// Keep the dumps in this folder
     #[arg(long)]
     out: Option<PathBuf>,
@@ -130,6 +136,7 @@ fn main() -> Result<ExitCode> {
         (false, _) => run_configurations(&args)?,
         (true, Check::Attribution) => attribution::run(&args)?,
         (true, Check::Bench) => bench::run(&args).map(|()| true)?,
+        (true, Check::Guard) => guard::run(&args)?,
         (true, Check::Overhead) => overhead::run(&args).map(|()| true)?,
         (true, Check::Descriptors) => descriptor_cost::run(&args).map(|()| true)?,
         (true, Check::Shaders) => shader_cost::run(&args).map(|()| true)?,
@@ -154,6 +161,9 @@ fn run_configurations(args: &Args) -> Result<bool> {
             (child.env("CRASHTRACE_MARKERS", markers)).env("CRASHTRACE_MARKER_BACKEND", &backend);
             if attribution {
                 child.env("CRASHTRACE_WATCHDOG_MS", "30");
+            }
+            if args.check == Check::Guard {
+                guard::configure(&mut child);
             }
             passed &= child.status()?.success();
         }
