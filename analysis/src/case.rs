@@ -1,5 +1,6 @@
 //! Everything that a verdict may look at.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crashtrace_dump::{Dump, ShaderCode, Snapshot, SubmissionKind};
@@ -10,7 +11,8 @@ use crate::address::AddressMap;
 use crate::bound::{Program, for_each_suspect};
 use crate::objects::{Objects, describe};
 use crate::shaders::{Shader, Sources};
-use crate::suspects::{BatchId, Execution};
+use crate::suspects::{BatchId, Execution, guarded};
+use crate::verdict::Sighting;
 use crate::wording::clipped;
 
 /// The code of this many shaders is read, those of the likeliest suspects first.
@@ -34,6 +36,8 @@ pub(crate) struct Case<'a> {
     pub programs: Vec<(Program, Vec<usize>)>,
     /// By rank, an index into `programs`.
     pub program_of: Vec<usize>,
+    /// What guards found, the most telling first.
+    pub sightings: Vec<Sighting<'a>>,
 }
 
 impl<'a> Case<'a> {
@@ -55,8 +59,8 @@ impl<'a> Case<'a> {
                 .entry((code, usage.stage, &usage.entry_point, has_room))
                 .or_insert_with(|| {
                     shaders.push(match has_room && shaders.len() < MAX_SHADERS_READ {
-                        true => sources.load(usage),
-                        false => Shader::unread(usage),
+                        true => sources.load(Cow::Borrowed(usage)),
+                        false => Shader::unread(Cow::Borrowed(usage)),
                     });
                     shaders.len() - 1
                 });
@@ -74,6 +78,7 @@ impl<'a> Case<'a> {
             (program, indices)
         };
         let programs = programs.into_iter().map(with_shaders).collect();
+        let sightings = sightings(&execution, &sources, &mut shaders);
         let map = AddressMap::new(snapshot, &execution.objects);
         Self {
             snapshot,
@@ -82,6 +87,7 @@ impl<'a> Case<'a> {
             shaders,
             programs,
             program_of,
+            sightings,
         }
     }
 
@@ -187,6 +193,34 @@ impl<'a> Case<'a> {
             .get(id)
             .map_or("an unknown object".into(), describe)
     }
+}
+
+/// Adds the shader of a finding that no suspect uses, as when its pipeline is long gone.
+fn sightings<'a>(
+    execution: &Execution<'a>,
+    sources: &Sources<'a>,
+    shaders: &mut Vec<Shader<'a>>,
+) -> Vec<Sighting<'a>> {
+    let findings = guarded::findings(execution.snapshot).into_iter();
+    let sighting = |(finding, (ranks, names_command))| {
+        let known = shaders
+            .iter()
+            .position(|it| guarded::is_shader_of(finding, &it.usage));
+        let shader = known.unwrap_or_else(|| {
+            shaders.push(sources.load(Cow::Owned(guarded::shader_of(finding))));
+            shaders.len() - 1
+        });
+        Sighting {
+            finding,
+            shader,
+            ranks,
+            names_command,
+        }
+    };
+    findings
+        .zip(execution.ranks_of_findings())
+        .map(sighting)
+        .collect()
 }
 
 /// The suspects' programs, each once and in order of rank, and the index of each suspect's.

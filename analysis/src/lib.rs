@@ -44,21 +44,26 @@ pub struct Options {
     pub database_time_limit: Option<Duration>,
 }
 
-/// The hashes of the suspects' shaders, each once, those of the likeliest suspect first.
+/// The hashes of the suspects' shaders, each once, those of the likeliest suspect first, and of any
+/// other shader in which a guard found something.
 pub fn shaders_in_flight(snapshot: &Snapshot) -> Vec<String> {
     let execution = suspects::Execution::new(snapshot);
     let (programs, _) = case::distinct_programs(&execution);
     let mut parts: Vec<_> = programs.iter().flat_map(bound::Program::parts).collect();
     let mut seen_parts = HashSet::new();
     parts.retain(|part| seen_parts.insert(part.clone()));
+    let findings = snapshot.guard.iter().flat_map(|it| &it.findings);
     let mut seen = HashSet::new();
     parts
         .iter()
         .flat_map(|program| program.shaders(&execution.objects))
         .filter_map(|shader| match &shader.code {
-            ShaderCode::Spirv { hash } if seen.insert(hash) => Some(hash.clone()),
+            ShaderCode::Spirv { hash } => Some(hash),
             _ => None,
         })
+        .chain(findings.map(|it| &it.shader))
+        .filter(|hash| seen.insert(*hash))
+        .cloned()
         .collect()
 }
 
@@ -98,6 +103,7 @@ fn report_on(dump: &Dump, case: &Case) -> Report {
         location_candidates,
         loops,
         fault: describe::fault::fault(snapshot, diagnosis.as_ref(), finding.resource.clone()),
+        findings: Vec::new(),
         abort_messages: describe::fault::abort_messages(snapshot),
         waits: describe::waits::waits(case),
         blocked_threads: describe::waits::threads(case),
@@ -113,6 +119,7 @@ fn report_on(dump: &Dump, case: &Case) -> Report {
         application: snapshot.application.clone(),
         settings: snapshot.settings.clone(),
     };
+    describe::guard::add_findings(case, &finding, &order, &mut report);
     let validity = describe::validity::evidence(case, finding.is_driver_in_doubt);
     report.verdict.evidence.extend(validity);
     if snapshot.simulated {
@@ -122,6 +129,7 @@ fn report_on(dump: &Dump, case: &Case) -> Report {
     }
     report.signature = describe::signature::signature(case, &finding, &report);
     report.missing = describe::missing::missing(case, &report);
+    describe::guard::add_notes(case, &mut report);
     describe::profile::add(case, &order, &mut report);
     report
 }
@@ -134,6 +142,7 @@ fn shader_infos(case: &Case, order: &[usize]) -> Vec<ShaderInfo> {
         .filter(|rank| programs.insert(case.program_of[**rank]));
     let indices = ranks
         .flat_map(|rank| case.shaders_of(*rank))
+        .chain(case.sightings.iter().map(|it| &it.shader))
         .filter(|it| shaders.insert(**it));
     let info =
         |(place, index): (usize, &usize)| case.shaders[*index].info(place < SHADERS_WITH_SOURCE);

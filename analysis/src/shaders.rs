@@ -1,5 +1,6 @@
 //! The suspects' shaders: the best build of each, what its code does, and its source.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -130,9 +131,9 @@ impl<'a> Sources<'a> {
         Some((found.twin?.module, found.conflict.is_some()))
     }
 
-    pub fn load(&self, usage: &'a ShaderUse) -> Shader<'a> {
-        let mut shader = Shader::unread(usage);
-        let Some(hash) = shader.hash() else {
+    pub fn load(&self, usage: Cow<'a, ShaderUse>) -> Shader<'a> {
+        let mut shader = Shader::unread(usage.clone());
+        let ShaderCode::Spirv { hash } = &usage.code else {
             return shader;
         };
         shader.lookup.clear();
@@ -172,7 +173,7 @@ impl<'a> Sources<'a> {
 
 /// One entry point of one module, as a suspect uses it.
 pub(crate) struct Shader<'a> {
-    pub usage: &'a ShaderUse,
+    pub usage: Cow<'a, ShaderUse>,
     pub code: Option<Code<'a>>,
     /// A rule of SPIR-V that it breaks.
     pub defect: Option<String>,
@@ -261,7 +262,7 @@ fn excerpt(
 
 impl<'a> Shader<'a> {
     /// One whose code is not looked for.
-    pub fn unread(usage: &'a ShaderUse) -> Self {
+    pub fn unread(usage: Cow<'a, ShaderUse>) -> Self {
         let reason = match &usage.code {
             ShaderCode::Spirv { .. } => "not looked up: too many shaders are in flight".into(),
             ShaderCode::Identifier { identifier } => {
@@ -279,7 +280,7 @@ impl<'a> Shader<'a> {
         }
     }
 
-    pub fn hash(&self) -> Option<&'a str> {
+    pub fn hash(&self) -> Option<&str> {
         match &self.usage.code {
             ShaderCode::Spirv { hash } => Some(hash),
             _ => None,
@@ -287,9 +288,19 @@ impl<'a> Shader<'a> {
     }
 
     pub fn locate(&self, site: Site, certainty: Certainty) -> Option<Location> {
+        self.locate_called(site, &[], certainty)
+    }
+
+    /// `calls` led there, innermost first.
+    pub fn locate_called(
+        &self,
+        site: Site,
+        calls: &[Site],
+        certainty: Certainty,
+    ) -> Option<Location> {
         let code = self.code.as_ref()?;
         code.first_view(|view, kind| {
-            let at = view.locate(site)?;
+            let at = view.locate_called(site, calls)?;
             let frame = |it: &crashtrace_shaderdb::Frame| Frame {
                 function: it.function.clone(),
                 file: it.file.clone(),

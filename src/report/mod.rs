@@ -1,6 +1,7 @@
 //! `crashtrace report`: reads a dump afresh and prints what it shows.
 
 mod context;
+mod findings;
 pub mod html;
 mod page;
 mod profile;

@@ -2,6 +2,7 @@
 
 use crashtrace_analysis::{Certainty, Excerpt, Location, Loop, Report, SourceKind, spelling};
 
+use super::findings;
 use super::page::{Page, escaped, folded};
 use super::suspects::shader_title;
 
@@ -29,7 +30,9 @@ pub fn locations(page: &mut Page, report: &Report) {
     let loops = match (&report.loops[..], &report.location) {
         ([only], _) => with_callers(&only.location, &exit_of(only)),
         ([], Some(location)) => {
-            return page.section("source", with_callers(location, "the access"));
+            let note = findings::note(report).unwrap_or("the access".into());
+            page.section("source", with_callers(location, &note));
+            return page.section("values", findings::values(report));
         }
         (all, _) => folded(
             all.iter()

@@ -3,7 +3,7 @@
 use crashtrace_analysis::{Report, spelling};
 
 use super::page::{ALARM, HEADING, Page};
-use super::{context, source, suspects};
+use super::{context, findings, source, suspects};
 
 pub fn render(report: &Report) -> String {
     let mut page = Page::default();
@@ -30,6 +30,7 @@ pub fn render(report: &Report) -> String {
         verdict.evidence.iter().map(|it| format!("- {it}")),
     );
     page.section("next step", [verdict.next_step.clone()]);
+    findings::others(&mut page, report);
     suspects::bound_state(&mut page, report);
     context::events(&mut page, report);
     context::marker_tree(&mut page, report);

@@ -11,6 +11,7 @@ use crate::bound::for_each_suspect;
 use crate::case::Case;
 use crate::report::{DebugInfo, Report};
 use crate::suspects::Item;
+use crate::suspects::guarded::is_about_findings;
 use crate::wording::{clipped, counted};
 
 const MAX_GAPS: usize = 32;
@@ -29,7 +30,9 @@ pub(crate) fn missing(case: &Case, report: &Report) -> Vec<String> {
         .take(MAX_GAPS)
         .cloned()
         .collect();
-    about_markers(case, &mut missing);
+    if !is_about_findings(case.snapshot) {
+        about_markers(case, &mut missing);
+    }
     about_commands(case, &mut missing);
     about_fault(case, report, &mut missing);
     about_shaders(case, report, &mut missing);

@@ -1,6 +1,7 @@
 //! The parts of a report that state facts rather than judge them.
 
 pub(crate) mod fault;
+pub(crate) mod guard;
 pub(crate) mod locations;
 pub(crate) mod missing;
 pub(crate) mod profile;

@@ -16,7 +16,17 @@ pub(crate) fn signature(case: &Case, finding: &Finding, report: &Report) -> Stri
         .iter()
         .map(|it| without_numbers(it))
         .collect();
-    if let Some(first) = report
+    if let Some(sighting) = finding.sighting {
+        // The instruction is the bug, whichever command met it first.
+        let found = case.sightings[sighting].finding;
+        let hashes = StructuralHashes::of(case);
+        let structural = hashes.0.get(found.shader.as_str()).copied().flatten();
+        parts.push(clipped(structural.unwrap_or(&found.shader)));
+        parts.push(format!(
+            "{}:{}",
+            found.site.function, found.site.instruction
+        ));
+    } else if let Some(first) = report
         .suspects
         .first()
         .filter(|_| !finding.is_command_incidental)

@@ -42,6 +42,7 @@ pub(crate) fn suspects(case: &Case, finding: &Finding, order: &[usize]) -> Vec<S
         let by_markers = case.execution.suspects[rank].certainty;
         let certainty = match finding.blamed.len() {
             _ if finding.clears_suspects => Certainty::Possible,
+            _ if finding.sighting.is_some() => by_markers,
             0 => by_markers,
             1 if place == 0 => by_markers.min(finding.verdict.certainty.max(Certainty::Inferred)),
             blamed if place < blamed => by_markers,

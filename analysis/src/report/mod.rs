@@ -2,6 +2,7 @@
 
 mod context;
 mod fault;
+mod guard;
 mod profile;
 mod shader;
 mod suspect;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use context::*;
 pub use fault::*;
+pub use guard::*;
 pub use profile::*;
 pub use shader::*;
 pub use suspect::*;
@@ -40,6 +42,8 @@ pub struct Report {
     /// For slow work: the suspects' loops whose exit depends on data.
     pub loops: Vec<Loop>,
     pub fault: Option<Fault>,
+    /// What guarded shaders recorded. One that the verdict rests on comes first.
+    pub findings: Vec<GuardResult>,
     pub abort_messages: Vec<AbortMessage>,
     pub waits: Vec<Wait>,
     pub blocked_threads: Vec<Thread>,

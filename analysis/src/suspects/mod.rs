@@ -1,5 +1,6 @@
 //! Which commands and waits can be the culprit. The set depends on the snapshot alone.
 
+pub(crate) mod guarded;
 mod labels;
 mod ordering;
 mod progress;
@@ -75,6 +76,10 @@ impl<'a> Execution<'a> {
             suspects: Vec::new(),
             left_out: 0,
         };
+        if guarded::is_about_findings(snapshot) {
+            execution.suspect_findings();
+            return execution;
+        }
         execution.find_commands(true);
         if execution.suspects.is_empty() && address::has_fault(snapshot) {
             // Something ran, so a wait that looks unsatisfied was not.

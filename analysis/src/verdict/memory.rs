@@ -125,7 +125,7 @@ pub(super) fn outside(mapping: Mapping, span: Span) -> String {
     }
 }
 
-fn pointee(case: &Case, address: u64) -> String {
+pub(super) fn pointee(case: &Case, address: u64) -> String {
     match case.map.describe(address) {
         Some(target) => format!("points to {target}"),
         None if address == 0 => "is null".into(),

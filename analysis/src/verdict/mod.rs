@@ -2,6 +2,7 @@
 
 mod bad_indirect;
 mod deadlock;
+mod guard;
 mod long_running;
 mod memory;
 mod no_command;
@@ -12,6 +13,7 @@ mod use_after_free;
 
 use crashtrace_dump::Trigger;
 
+pub(crate) use guard::Sighting;
 pub(crate) use long_running::timing;
 
 use crate::address::has_fault;
@@ -42,6 +44,8 @@ pub(crate) struct Finding {
     pub clears_suspects: bool,
     /// Nothing of the application's explains it, so the driver or its compiler may be at fault.
     pub is_driver_in_doubt: bool,
+    /// The index into `Case::sightings` of the guard's finding that it rests on.
+    pub sighting: Option<usize>,
 }
 
 pub(crate) fn judge(case: &Case, diagnosis: Option<&Diagnosis>) -> Finding {
@@ -50,7 +54,8 @@ pub(crate) fn judge(case: &Case, diagnosis: Option<&Diagnosis>) -> Finding {
     let is_unplaced = diagnosis
         .is_none_or(|it| matches!(it.placement, Placement::Unmapped) && it.pointer.is_none());
     let is_hang = is_hang(case);
-    unknown::application_signal(case)
+    guard::judge(case)
+        .or_else(|| unknown::application_signal(case))
         .or_else(|| unknown::shader_abort(case))
         .or_else(|| from_address(use_after_free::at_address))
         .or_else(|| is_hang.then(|| deadlock::judge(case))?)
@@ -58,6 +63,7 @@ pub(crate) fn judge(case: &Case, diagnosis: Option<&Diagnosis>) -> Finding {
         .or_else(|| bad_indirect::judge(case, diagnosis.map_or(&[], |it| &it.blamed)))
         .or_else(|| from_address(out_of_bounds::judge))
         .or_else(|| page_fault::judge(case, diagnosis))
+        .or_else(|| is_hang.then(|| guard::stalled_in_loop(case))?)
         .or_else(|| is_hang.then(|| long_running::judge(case))?)
         .or_else(|| no_command::judge(case, is_hang))
         .unwrap_or_else(|| unknown::otherwise(case))

@@ -216,7 +216,7 @@ fn when_destroyed(case: &Case, rank: usize, id: ObjectId) -> Option<When> {
     (was_pending && !is_healthy).then_some(When::WhilePending)
 }
 
-fn history(case: &Case, object: &Object) -> String {
+pub(super) fn history(case: &Case, object: &Object) -> String {
     let Some((gone, destruction)) = case.objects().destruction(object.id) else {
         return format!(
             "the driver reported that it had unbound this range of {}",

@@ -217,7 +217,15 @@ fn create_device(
         .pipeline_creation_cache_control(true)
         .dynamic_rendering(true);
     features13.p_next = options.device_next;
+    let mut offered = vk::PhysicalDeviceVulkan12Features::default();
+    let mut query = vk::PhysicalDeviceFeatures2::default().push_next(&mut offered);
+    // SAFETY: the physical device belongs to the instance, and has Vulkan 1.3.
+    unsafe { instance.get_physical_device_features2(physical, &mut query) };
+    // Older lavapipe has no bindless textures.
+    let is_bindless = offered.descriptor_indexing == vk::TRUE;
     let mut features12 = vk::PhysicalDeviceVulkan12Features::default()
+        .descriptor_binding_partially_bound(is_bindless)
+        .shader_sampled_image_array_non_uniform_indexing(is_bindless)
         .buffer_device_address(true)
         .draw_indirect_count(true)
         .timeline_semaphore(true);

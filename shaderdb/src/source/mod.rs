@@ -6,6 +6,7 @@ mod disassembly;
 mod embedded;
 mod lines;
 mod marked;
+mod names;
 mod roots;
 mod scopes;
 mod text;
@@ -132,7 +133,12 @@ impl SourceView {
 
     /// `None` where the instruction has no line, or one that lies outside the embedded text.
     pub fn locate(&self, site: Site) -> Option<Location> {
-        self.location(self.lines.position(site)?, self.call_stack(site))
+        self.locate_called(site, &[])
+    }
+
+    /// As `locate`, where the calls that led there are known, innermost first.
+    pub fn locate_called(&self, site: Site, calls: &[Site]) -> Option<Location> {
+        self.location(self.lines.position(site)?, self.call_stack(site, calls))
     }
 
     /// Where the entry point begins.
@@ -184,8 +190,8 @@ impl SourceView {
         })
     }
 
-    fn call_stack(&self, innermost: Site) -> Vec<Frame> {
-        let mut frames = Vec::new();
+    fn call_stack(&self, innermost: Site, calls: &[Site]) -> Vec<Frame> {
+        let (mut frames, mut calls) = (Vec::new(), calls.iter().copied());
         let mut next = Some(innermost);
         while let Some(site) = next.filter(|_| frames.len() < MAX_FRAMES) {
             let position = self.lines.position(site);
@@ -205,7 +211,9 @@ impl SourceView {
                 frames.push(self.frame(self.scopes.function_name(call.scope), Some(call)));
                 inlined_at = call.inlined_at;
             }
-            next = self.only_caller.get(&site.function).copied().flatten();
+            next = calls
+                .next()
+                .or_else(|| *self.only_caller.get(&site.function)?);
         }
         frames
     }

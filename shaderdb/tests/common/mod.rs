@@ -93,13 +93,19 @@ impl Tools {
 }
 
 pub fn slang(name: &str, flags: &str) -> Module {
-    let arguments =
-        format!("{name} -target spirv -entry main -stage compute -O0 {flags} -o out.spv");
-    produce(
-        &variable("CRASHTRACE_TEST_SLANGC"),
-        &arguments,
+    slang_files(
         &[(name, source(name).as_bytes())],
+        &format!("-stage compute {flags}"),
     )
+}
+
+/// Compiles the first file.
+pub fn slang_files(files: &[(&str, &[u8])], flags: &str) -> Module {
+    let arguments = format!(
+        "{} -target spirv -entry main -O0 {flags} -o out.spv",
+        files[0].0
+    );
+    produce(&variable("CRASHTRACE_TEST_SLANGC"), &arguments, files)
 }
 
 pub fn committed(name: &str) -> Module {

@@ -1,0 +1,185 @@
+//! The guards' part of a report: their findings at their lines, and what was or will be guarded.
+
+use crashtrace_dump::{CapturedValue, CodeSite, Guard, ScalarKind};
+use crashtrace_shaderdb::Site;
+use serde_json::{Map, Value};
+
+use crate::case::Case;
+use crate::report::{Certainty, GuardResult, Location, Report};
+use crate::suspects::guarded::is_about_findings;
+use crate::verdict::{Finding, Sighting};
+use crate::wording::{clipped, counted};
+
+const MAX_VALUES: usize = 16;
+const MAX_UNGUARDED: usize = 8;
+
+/// `order` holds the ranks of the report's suspects.
+pub(crate) fn add_findings(case: &Case, finding: &Finding, order: &[usize], report: &mut Report) {
+    report.findings = case
+        .sightings
+        .iter()
+        .map(|it| result(case, it, order))
+        .collect();
+    if let Some(chosen) = finding.sighting {
+        report.findings[..=chosen].rotate_right(1);
+        report.location = report.findings[0].location.clone();
+        report.fault = report.findings[0].fault.clone();
+    }
+    if is_about_findings(case.snapshot) {
+        // The work is over, so nothing is waiting or taking long.
+        (report.timing, report.waits) = (None, Vec::new());
+    }
+}
+
+fn result(case: &Case, sighting: &Sighting, order: &[usize]) -> GuardResult {
+    let finding = sighting.finding;
+    let first = sighting.ranks.first();
+    GuardResult {
+        kind: sighting.kind(),
+        certainty: sighting.certainty(),
+        summary: sighting.summary(case),
+        shader: clipped(&finding.shader),
+        stage: finding.stage,
+        invocation: sighting.invocation(),
+        location: location(case, sighting),
+        fault: sighting.fault(case),
+        descriptor: finding.descriptor,
+        index: finding.index,
+        bound: finding.bound,
+        suspect: order.iter().position(|it| Some(it) == first),
+    }
+}
+
+fn site(site: CodeSite) -> Site {
+    Site {
+        function: site.function,
+        instruction: site.instruction,
+    }
+}
+
+fn location(case: &Case, sighting: &Sighting) -> Option<Location> {
+    let (finding, shader) = (sighting.finding, &case.shaders[sighting.shader]);
+    let calls: Vec<Site> = finding.calls.iter().copied().map(site).collect();
+    let location = shader.locate_called(site(finding.site), &calls, Certainty::Observed)?;
+    let captured = &finding.values[..finding.values.len().min(MAX_VALUES)];
+    let sites: Vec<Site> = captured.iter().map(|it| site(it.site)).collect();
+    let names = shader.code.as_ref()?.module.value_names(&sites);
+    let mut values = Map::new();
+    // The nearest to the access comes first, and is the variable's latest value.
+    for (name, value) in names.into_iter().zip(captured) {
+        if let Some(name) = name {
+            values
+                .entry(clipped(&name))
+                .or_insert_with(|| number(value));
+        }
+    }
+    Some(Location {
+        invocation: Some(std::array::from_fn(|at| {
+            *finding.invocation.get(at).unwrap_or(&0)
+        })),
+        values: Some(values),
+        ..location
+    })
+}
+
+fn number(value: &CapturedValue) -> Value {
+    let bits = value.bits.0;
+    // JSON has no number for an infinity or a NaN.
+    let float = |text: String| text.parse().map_or(Value::String(text), Value::Number);
+    match (value.scalar, value.width) {
+        (ScalarKind::Bool, _) => (bits != 0).into(),
+        (ScalarKind::Signed, 64) => (bits as i64).into(),
+        (ScalarKind::Signed, _) => (bits as i32).into(),
+        (ScalarKind::Float, 64) => float(format!("{:?}", f64::from_bits(bits))),
+        (ScalarKind::Float, _) => float(format!("{:?}", f32::from_bits(bits as u32))),
+        _ => bits.into(),
+    }
+}
+
+/// Adds to the verdict and to `missing`, which are otherwise complete.
+pub(crate) fn add_notes(case: &Case, report: &mut Report) {
+    let Some(guard) = &case.snapshot.guard else {
+        return;
+    };
+    if !guard.noted.is_empty() {
+        let step = &mut report.verdict.next_step;
+        *step = format!(
+            "start the application again: the next start guards {} of this crash, and reports \
+             the source line of a bad access or an endless loop there; also {step}",
+            counted(guard.noted.len(), "shader"),
+        );
+    }
+    if !guard.guarded.is_empty() && guard.findings.is_empty() {
+        let shaders = counted(guard.guarded.len(), "shader");
+        report.verdict.evidence.push(format!(
+            "{shaders} in flight ran guarded, and recorded no new finding"
+        ));
+    }
+    about_findings(case, guard, report);
+    about_unguarded(guard, report);
+}
+
+fn about_findings(case: &Case, guard: &Guard, report: &mut Report) {
+    let missing = &mut report.missing;
+    if let Some(first) = case
+        .sightings
+        .first()
+        .filter(|_| is_about_findings(case.snapshot))
+    {
+        match &first.finding.command {
+            Some(position) if position.repeated => {
+                missing.push("which run of the command buffer it was: the first is listed".into());
+            }
+            _ if first.names_command => {}
+            _ => missing.push(
+                "the exact command: the guard could not be told it, as where no descriptor set is \
+                 free; the pass and the pipeline are inferred from the shader"
+                    .into(),
+            ),
+        }
+        let has_names = |it: &Location| it.values.as_ref().is_some_and(|it| !it.is_empty());
+        match &report.location {
+            None => missing.push("the finding's source line: it takes the shader's code".into()),
+            Some(location) if has_names(location) || first.finding.values.is_empty() => {}
+            Some(_) => missing.push(
+                "the names of the values that the guard captured: the shader has none for them"
+                    .into(),
+            ),
+        }
+    }
+    if let unlisted @ 1.. = guard.findings.len() - case.sightings.len() {
+        missing.push(format!(
+            "{}, which snapshot.json holds",
+            counted(unlisted, "further finding")
+        ));
+    }
+    if guard.dropped_findings > 0 {
+        let dropped = counted(guard.dropped_findings, "finding");
+        missing.push(format!("{dropped} that the guards had no room to record"));
+    }
+}
+
+fn about_unguarded(guard: &Guard, report: &mut Report) {
+    if let Some(reason) = guard
+        .unavailable
+        .as_ref()
+        .filter(|_| guard.setting != "off")
+    {
+        report.missing.push(format!(
+            "guards, which would give the source line: {}",
+            clipped(reason)
+        ));
+    }
+    for shader in guard.unguarded.iter().take(MAX_UNGUARDED) {
+        let (hash, reason) = (clipped(&shader.hash), clipped(&shader.reason));
+        report.missing.push(format!(
+            "findings in shader {hash}, which ran unguarded: {reason}"
+        ));
+    }
+    if let more @ 1.. = guard.unguarded.len().saturating_sub(MAX_UNGUARDED) {
+        report.missing.push(format!(
+            "findings in {} that ran unguarded",
+            counted(more, "more shader")
+        ));
+    }
+}

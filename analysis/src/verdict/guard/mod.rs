@@ -1,0 +1,157 @@
+//! A guarded shader recorded a bad access or a runaway loop.
+
+mod wording;
+
+use crashtrace_dump::{GuardAccess, GuardFinding, GuardFindingKind as Kind, Object};
+
+use super::Finding;
+use super::long_running::amount_of_work;
+use super::memory::{mapped_resource, unmapped_resource};
+use super::use_after_free::history;
+use crate::address::{Mapping, Span};
+use crate::case::Case;
+use crate::objects::name;
+use crate::report::{Access, Certainty, Fault, ResourceState, Verdict, VerdictKind};
+use crate::suspects::guarded::is_about_findings;
+use crate::wording::counted;
+
+/// One of a guard's findings, tied to the rest of the dump.
+pub(crate) struct Sighting<'a> {
+    pub finding: &'a GuardFinding,
+    /// An index into `Case::shaders`.
+    pub shader: usize,
+    /// The suspects that can have run it.
+    pub ranks: Vec<usize>,
+    /// The shader itself told its command.
+    pub names_command: bool,
+}
+
+/// For a dump that was written because of its findings.
+pub(super) fn judge(case: &Case) -> Option<Finding> {
+    let first = case
+        .sightings
+        .first()
+        .filter(|_| is_about_findings(case.snapshot))?;
+    Some(first.judge(case))
+}
+
+/// For a hang: a loop of the stalled work has reached its limit.
+pub(super) fn stalled_in_loop(case: &Case) -> Option<Finding> {
+    let is_it = |it: &&Sighting| it.finding.kind == Kind::LoopLimit && !it.ranks.is_empty();
+    Some(case.sightings.iter().find(is_it)?.judge(case))
+}
+
+impl<'a> Sighting<'a> {
+    pub fn kind(&self) -> VerdictKind {
+        match self.finding.kind {
+            Kind::PointerOutOfBounds | Kind::BufferIndex | Kind::ArrayIndex => {
+                VerdictKind::OutOfBounds
+            }
+            Kind::PointerToFreed => VerdictKind::UseAfterFree,
+            Kind::WildPointer => VerdictKind::PageFault,
+            Kind::DescriptorIndex | Kind::DescriptorNeverWritten | Kind::DescriptorDestroyed => {
+                VerdictKind::BadDescriptor
+            }
+            Kind::LoopLimit => VerdictKind::EndlessLoop,
+            _ => VerdictKind::Unknown,
+        }
+    }
+
+    pub fn certainty(&self) -> Certainty {
+        match self.finding.ambiguous {
+            true => Certainty::Inferred,
+            false => Certainty::Observed,
+        }
+    }
+
+    fn is_freed(&self) -> bool {
+        matches!(
+            self.finding.kind,
+            Kind::PointerToFreed | Kind::DescriptorDestroyed
+        )
+    }
+
+    /// The buffer or image concerned. A view counts only if it has a name and what it shows has none.
+    fn object(&self, case: &Case<'a>) -> Option<&'a Object> {
+        let id = self.finding.resource?;
+        let (direct, behind) = (case.objects().get(id)?, case.objects().behind_view(id)?);
+        Some(if name(behind).is_none() && name(direct).is_some() {
+            direct
+        } else {
+            behind
+        })
+    }
+
+    /// Where the pointer's buffer lies. A base may point just past it.
+    fn mapping(&self, case: &Case<'a>) -> Option<Mapping<'a>> {
+        let (base, address) = (self.finding.base?.0, self.finding.address?.0);
+        let near = [base, base.saturating_sub(1), address].into_iter();
+        let mut mappings = near.flat_map(|it| case.map.overlapping(Span::at(it)));
+        mappings
+            .find(|it| Some(it.object.id) == self.finding.resource)
+            .copied()
+    }
+
+    pub fn fault(&self, case: &Case<'a>) -> Option<Fault> {
+        let address = self.finding.address;
+        let mapped = self
+            .mapping(case)
+            .map(|it| mapped_resource(case, it, address.map(|it| it.0)));
+        let mut resource = mapped.or_else(|| Some(unmapped_resource(case, self.object(case)?)));
+        // The dump was made later, and so may know of a destruction that came after the access.
+        if let Some(resource) = &mut resource {
+            resource.state = if self.is_freed() {
+                ResourceState::Freed
+            } else {
+                ResourceState::Live
+            };
+            resource.freed_in_frame = resource.freed_in_frame.filter(|_| self.is_freed());
+            resource.freed_ms_ago = resource.freed_ms_ago.filter(|_| self.is_freed());
+        }
+        (address.is_some() || resource.is_some()).then(|| Fault {
+            address,
+            precision: address.map(|_| 1),
+            access: match self.finding.access {
+                GuardAccess::Read => Access::Read,
+                GuardAccess::Write | GuardAccess::Atomic => Access::Write,
+                _ => Access::Unknown,
+            },
+            resource,
+            messages: Vec::new(),
+        })
+    }
+
+    fn judge(&self, case: &Case<'a>) -> Finding {
+        let mut evidence = vec![self.what_the_guard_did()];
+        evidence.extend(self.about_address(case));
+        let freed = self
+            .finding
+            .resource
+            .filter(|it| self.is_freed() && case.objects().destruction(*it).is_some());
+        evidence.extend(freed.and_then(|it| Some(history(case, case.objects().get(it)?))));
+        if let [only] = self.ranks[..] {
+            evidence.extend(amount_of_work(case, only));
+        }
+        if !self.names_command && !self.ranks.is_empty() {
+            let commands = counted(self.ranks.len(), "command");
+            evidence.push(format!(
+                "the listed submissions run that shader in {commands}"
+            ));
+        }
+        Finding {
+            verdict: Verdict {
+                kind: self.kind(),
+                certainty: self.certainty(),
+                summary: self.summary(case),
+                evidence,
+                next_step: self.next_step(),
+            },
+            blamed: self.ranks.clone(),
+            sighting: case
+                .sightings
+                .iter()
+                .position(|it| std::ptr::eq(it.finding, self.finding)),
+            ..Finding::default()
+        }
+    }
+}
