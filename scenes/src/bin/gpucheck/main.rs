@@ -5,6 +5,7 @@ mod bench;
 mod descriptor_cost;
 mod guard;
 mod overhead;
+mod profile;
 mod shader_cost;
 
 use std::ffi::{CStr, c_void};
@@ -29,6 +30,8 @@ enum Check {
     Guard,
     /// Time and memory for 50,000 distinct shaders of 20 KB, on a CPU driver
     Shaders,
+    /// Sets the profiler against own timestamps and against no layer, and lists statistics
+    Profile,
 }
 
 /// Checks the layer on the fastest device, with valid and finite work only
@@ -139,6 +142,7 @@ fn main() -> Result<ExitCode> {
         (true, Check::Guard) => guard::run(&args)?,
         (true, Check::Overhead) => overhead::run(&args).map(|()| true)?,
         (true, Check::Descriptors) => descriptor_cost::run(&args).map(|()| true)?,
+        (true, Check::Profile) => profile::run(&args)?,
         (true, Check::Shaders) => shader_cost::run(&args).map(|()| true)?,
     };
     Ok(ExitCode::from(u8::from(!passed)))
