@@ -15,10 +15,34 @@ const NODE_BUFFERS: u32 = 256;
 const NODES_PER_BUFFER: u32 = 4096;
 const NODE_WORDS: u32 = 4;
 const WORDS: u32 = NODE_BUFFERS * NODES_PER_BUFFER;
-/// The rounds double until the bare frame is worth timing, or the slowest nears the limit of 100 ms.
+/// The work doubles until the bare frame is worth timing, or the slowest nears the limit of 100 ms.
 const ENOUGH_MS: f64 = 4.0;
 const HALF_LIMIT_MS: f64 = 50.0;
+const FULL_GROUPS: u32 = 4096;
 const MAX_ROUNDS: u32 = 128;
+
+#[derive(Clone, Copy)]
+struct Size {
+    groups: u32,
+    rounds: u32,
+}
+
+impl Size {
+    /// Enough groups to fill a GPU come first, then enough rounds to dwarf what is done once.
+    fn doubled(self) -> Option<Self> {
+        let Self { groups, rounds } = self;
+        if groups < FULL_GROUPS || (rounds == MAX_ROUNDS && groups < WORDS / 64) {
+            return Some(Self {
+                groups: groups * 2,
+                rounds,
+            });
+        }
+        (rounds < MAX_ROUNDS).then_some(Self {
+            groups,
+            rounds: rounds * 2,
+        })
+    }
+}
 
 struct Rig {
     name: &'static str,
@@ -27,7 +51,6 @@ struct Rig {
     /// Without the rounds.
     pushes: [Push; 3],
     sums: [Buffer; 2],
-    groups: u32,
     queries: vk::QueryPool,
 }
 
@@ -88,7 +111,6 @@ impl Rig {
                 Push::new().address(local(1)?.address),
             ],
             sums,
-            groups: if gpu.is_cpu() { 4 } else { WORDS / 64 },
             // SAFETY: the info is complete.
             queries: gpu.own(unsafe { gpu.device.create_query_pool(&info, None) }?, ""),
             gpu,
@@ -96,7 +118,7 @@ impl Rig {
     }
 
     /// The milliseconds of each shader.
-    fn time(&self, rounds: u32) -> Result<[f64; 3]> {
+    fn time(&self, Size { groups, rounds }: Size) -> Result<[f64; 3]> {
         let (device, stage) = (&self.gpu.device, vk::PipelineStageFlags::BOTTOM_OF_PIPE);
         self.gpu.run(|c| {
             // SAFETY: the buffer is being recorded, and each query is reset before it is written.
@@ -117,7 +139,7 @@ impl Rig {
                     .bind(pipeline)
                     .push(pipeline, push.word(rounds));
                 stamp(2 * index);
-                c.dispatch(self.groups, 1, 1);
+                c.dispatch(groups, 1, 1);
                 stamp(2 * index + 1);
             }
         })?;
@@ -182,22 +204,26 @@ pub fn run(args: &Args) -> Result<()> {
     if args.gpu_assisted {
         rigs.push(Rig::new("GPU-assisted", gpu_assisted()?)?);
     }
-    let mut rounds = 1;
-    loop {
-        let frame_ms = |rig: &Rig| Ok(rig.time(rounds)?.iter().sum());
+    let mut size = Size {
+        groups: 1,
+        rounds: 1,
+    };
+    // A driver may finish compiling at the first use.
+    rigs.iter().try_for_each(|rig| rig.time(size).map(drop))?;
+    while let Some(doubled) = size.doubled() {
+        let frame_ms = |rig: &Rig| Ok(rig.time(size)?.iter().sum());
         let frames = rigs.iter().map(frame_ms).collect::<Result<Vec<f64>>>()?;
-        let is_near_limit = frames.iter().any(|ms| *ms > HALF_LIMIT_MS);
-        if frames[0] > ENOUGH_MS || is_near_limit || rounds == MAX_ROUNDS {
+        if frames[0] > ENOUGH_MS || frames.iter().any(|ms| *ms > HALF_LIMIT_MS) {
             break;
         }
-        rounds *= 2;
+        size = doubled;
     }
     let mut samples = vec![Vec::new(); rigs.len()];
     for _ in 0..args.rounds {
         for (rig, samples) in rigs.iter().zip(&mut samples) {
             // Switching between devices costs the GPU time.
-            rig.time(rounds)?;
-            samples.push(rig.time(rounds)?);
+            rig.time(size)?;
+            samples.push(rig.time(size)?);
         }
     }
     ensure!(
@@ -205,8 +231,10 @@ pub fn run(args: &Args) -> Result<()> {
         "the guarded shaders computed something else"
     );
     println!(
-        "{}, {rounds} rounds, medians of {}",
+        "{}, {} invocations, {} rounds, medians of {}",
         rigs[0].gpu.device_name(),
+        size.groups * 64,
+        size.rounds,
         args.rounds
     );
     for (shader, name) in NAMES.iter().enumerate() {
