@@ -1,10 +1,13 @@
 //! The `crashtrace` program.
 
+mod bundle;
 mod completions;
 mod decompile;
 mod demo;
+mod doctor;
 mod extract;
 mod html;
+mod install;
 mod launch;
 mod limits;
 mod profile;
@@ -42,6 +45,16 @@ enum Command {
     Shaders(shaders::Args),
     /// Print a script that completes these commands in a shell
     Completions(completions::Args),
+    /// Check the set-up, and say for each GPU what a crash will tell
+    Doctor(doctor::Args),
+    /// Register the layer with the Vulkan loader; it stays off until turned on
+    Install(install::Scope),
+    /// Remove what `install` put in place
+    Uninstall(install::Scope),
+    /// Write the files that a game ships beside its executable
+    Bundle(bundle::Args),
+    #[command(hide = true)]
+    Probe(doctor::probe::Args),
     #[command(hide = true)]
     TriageWorker,
     #[command(hide = true)]
@@ -59,6 +72,11 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Shaders(args) => shaders::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Install(scope) => install::install(scope),
+        Command::Uninstall(scope) => install::uninstall(scope),
+        Command::Bundle(args) => bundle::run(args),
+        Command::Probe(args) => doctor::probe::run(args),
         Command::Decompile(args) => decompile::run(args),
     };
     result.unwrap_or_else(|error| {

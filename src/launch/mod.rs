@@ -1,18 +1,23 @@
 //! Runs a command under the layers that this program carries.
 
+pub mod carried;
+pub mod place;
 mod unpack;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use crashtrace_manifest::LAYER_NAME;
 
+pub const ENABLE_VARIABLE: &str = "CRASHTRACE_ENABLE";
+pub const DISABLE_VARIABLE: &str = "CRASHTRACE_DISABLE";
+
 const SIMULATOR_NAME: &str = "VK_LAYER_crashtrace_sim";
 
 /// How the loader separates the entries of its lists, except those of its filters.
-const SEPARATOR: &str = if cfg!(windows) { ";" } else { ":" };
+pub const SEPARATOR: &str = if cfg!(windows) { ";" } else { ":" };
 
 /// What goes below crashtrace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,20 +31,25 @@ pub enum Below {
 /// Variables already set on `command` count as the user's. Returns crashtrace's folder.
 pub fn enable_layers(command: &mut Command, below: Below) -> Result<PathBuf> {
     let mut names = vec![LAYER_NAME];
-    let crashtrace = unpack::CRASHTRACE.unpack()?;
+    let crashtrace = unpack::unpack(&carried::layers()?)?;
     let mut folders = vec![crashtrace.clone()];
     if below == Below::Simulator {
         names.push(SIMULATOR_NAME);
-        folders.push(unpack::SIMULATOR.unpack()?);
+        folders.push(unpack::unpack(&[&carried::SIMULATOR])?);
     }
 
     // New loaders order layers as they are named and old ones as they are found, so ours go first
     // in both lists. VK_LAYER_PATH, when set, cancels VK_ADD_LAYER_PATH, and a script between us
     // and the application may yet set or unset it.
     let folders = std::env::join_paths(folders)?;
-    prepend(command, "VK_ADD_LAYER_PATH", folders.clone(), SEPARATOR);
-    if value_for(command, "VK_LAYER_PATH").is_some() {
-        prepend(command, "VK_LAYER_PATH", folders, SEPARATOR);
+    search_first(command, ["VK_ADD_LAYER_PATH", "VK_LAYER_PATH"], &folders);
+
+    // An installed layer may be of another build. New loaders take the first implicit manifest of
+    // a name over any explicit one, and old ones do so if the enable variable is set.
+    if crate::install::search::is_registered() {
+        let variables = ["VK_ADD_IMPLICIT_LAYER_PATH", "VK_IMPLICIT_LAYER_PATH"];
+        search_first(command, variables, crashtrace.as_os_str());
+        command.env_remove(ENABLE_VARIABLE);
     }
     prepend(
         command,
@@ -65,6 +75,20 @@ pub fn value_for(command: &Command, name: &str) -> Option<OsString> {
     match command.get_envs().find(|(key, _)| *key == name) {
         Some((_, value)) => value.map(Into::into),
         None => std::env::var_os(name),
+    }
+}
+
+/// The XDG specification says to ignore a relative path.
+pub fn absolute_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+}
+
+fn search_first(command: &mut Command, [adding, replacing]: [&str; 2], folders: &OsStr) {
+    prepend(command, adding, folders.into(), SEPARATOR);
+    if value_for(command, replacing).is_some() {
+        prepend(command, replacing, folders.into(), SEPARATOR);
     }
 }
 

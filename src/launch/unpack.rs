@@ -3,96 +3,76 @@
 //! The folder is named after its contents and outlives this process, because the application's
 //! children may. Files appear by renaming, so concurrent runs are safe.
 
-use std::io::{self, Write};
+use std::borrow::Cow;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
+
+use super::absolute_variable;
+use super::carried::Carried;
+use super::place::{Mode, check_loadable, place};
 
 /// A layer of another build is removed once nobody has used it for this long.
 const KEEP_UNUSED: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 const FOLDER_PREFIX: &str = "layer-";
 const LAST_USED: &str = "last-used";
 
-pub struct Carried {
-    library_name: &'static str,
-    library: &'static [u8],
-    manifest_name: &'static str,
-    manifest: &'static [u8],
+/// Returns a folder that holds these layers and no other.
+pub fn unpack(layers: &[&Carried]) -> Result<PathBuf> {
+    let mut files = Vec::new();
+    for layer in layers {
+        let manifest = layer.manifest(&layer.path_beside())?;
+        files.push((layer.library_name, Cow::from(layer.library)));
+        files.push((layer.manifest_name, manifest.into_bytes().into()));
+    }
+    let mut failures = Vec::new();
+    for root in roots() {
+        match unpack_under(&root, &files) {
+            Ok(folder) => return Ok(folder),
+            Err(error) => failures.push(format!("{}: {error}", root.display())),
+        }
+    }
+    bail!(
+        "cannot unpack the layer ({}); set XDG_CACHE_HOME to a folder that allows programs",
+        failures.join("; ")
+    )
 }
 
-macro_rules! carried {
-    ($library:literal, $manifest:literal) => {
-        Carried {
-            library_name: env!($library),
-            library: include_bytes!(concat!(env!("CRASHTRACE_LAYER_DIR"), "/", env!($library))),
-            manifest_name: $manifest,
-            manifest: include_bytes!(concat!(env!("CRASHTRACE_LAYER_DIR"), "/", $manifest)),
-        }
-    };
-}
-
-pub static CRASHTRACE: Carried = carried!("CRASHTRACE_LAYER_LIBRARY", "VkLayer_crashtrace.json");
-pub static SIMULATOR: Carried = carried!("CRASHTRACE_SIM_LIBRARY", "VkLayer_crashtrace_sim.json");
-
-impl Carried {
-    /// Returns a folder that holds this layer and no other.
-    pub fn unpack(&self) -> Result<PathBuf> {
-        ensure!(
-            !self.library.is_empty(),
-            "this program was built without its layers"
-        );
-        let mut failures = Vec::new();
-        for root in roots() {
-            match self.unpack_under(&root) {
-                Ok(folder) => return Ok(folder),
-                Err(error) => failures.push(format!("{}: {error}", root.display())),
-            }
-        }
-        bail!(
-            "cannot unpack the layer ({}); set XDG_CACHE_HOME to a folder that allows programs",
-            failures.join("; ")
-        )
+fn unpack_under(root: &Path, files: &[(&str, Cow<[u8]>)]) -> io::Result<PathBuf> {
+    if root.to_string_lossy().contains(super::SEPARATOR) {
+        return Err(io::Error::other(
+            "the loader cannot take this path in a list",
+        ));
     }
-
-    fn unpack_under(&self, root: &Path) -> io::Result<PathBuf> {
-        if env::join_paths([root]).is_err() {
-            return Err(io::Error::other(
-                "the loader cannot take this path in a list",
-            ));
-        }
-        create_private(root)?;
-        let hash = xxhash_rust::xxh3::xxh3_64;
-        let hash = hash(self.library) ^ hash(self.manifest);
-        let folder = root.join(format!("{FOLDER_PREFIX}{hash:016x}"));
-        create_private(&folder)?;
-        fs::write(folder.join(LAST_USED), "\n")?;
-        let library = folder.join(self.library_name);
-        place(&library, self.library)?;
-        // Fails on a `noexec` mount, where the loader would skip the layer without a word.
-        #[cfg(unix)]
-        rustix::fs::access(&library, rustix::fs::Access::EXEC_OK)?;
-        place(&folder.join(self.manifest_name), self.manifest)?;
-        remove_unused(root);
-        Ok(folder)
+    create_private(root)?;
+    let hash = files.iter().fold(0, |seed, (_, contents)| {
+        xxhash_rust::xxh3::xxh3_64_with_seed(contents, seed)
+    });
+    let folder = root.join(format!("{FOLDER_PREFIX}{hash:016x}"));
+    create_private(&folder)?;
+    fs::write(folder.join(LAST_USED), "\n")?;
+    for (name, contents) in files {
+        place(&folder.join(name), contents, Mode::PrivateProgram)?;
+        check_loadable(&folder.join(name))?;
     }
+    remove_unused(root);
+    Ok(folder)
 }
 
 /// The places to try, best first.
 fn roots() -> impl Iterator<Item = PathBuf> {
-    let variable = |name| {
-        env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    let cache = variable(if cfg!(windows) {
+    let cache = absolute_variable(if cfg!(windows) {
         "LOCALAPPDATA"
     } else {
         "XDG_CACHE_HOME"
     })
     .or_else(|| Some(env::home_dir()?.join(".cache")));
-    let own = [cache, variable("XDG_RUNTIME_DIR")].into_iter().flatten();
+    let own = [cache, absolute_variable("XDG_RUNTIME_DIR")]
+        .into_iter()
+        .flatten();
 
     #[cfg(unix)]
     let shared_name = format!("crashtrace-layers-{}", rustix::process::geteuid().as_raw());
@@ -123,22 +103,6 @@ fn create_private(folder: &Path) -> io::Result<()> {
 #[cfg(not(unix))]
 fn create_private(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)
-}
-
-fn place(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let in_place = || fs::read(path).is_ok_and(|found| found == contents);
-    if in_place() {
-        return Ok(());
-    }
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(contents)?;
-    #[cfg(unix)]
-    rustix::fs::fchmod(&file, rustix::fs::Mode::RWXU)?;
-    match file.persist(path) {
-        // Windows cannot replace a library that a concurrent run has placed and loaded.
-        Err(failure) if !in_place() => Err(failure.error),
-        _ => Ok(()),
-    }
 }
 
 /// Best effort: what stays only takes up room.

@@ -35,5 +35,6 @@ mod programs;
 mod routes;
 mod run;
 mod sdk;
+mod shipping;
 mod support;
 mod vkcube;

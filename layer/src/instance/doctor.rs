@@ -42,7 +42,9 @@ fn describe(device: &Device) -> Value {
             FaultExtension::Khr => "VK_KHR_device_fault",
         }),
         "dumps_on_signals": signals::is_watched(device),
-        "guard_gap": "this build has no guards",
+        "guard_gap": capabilities.guard_gap.as_ref().or(capabilities.guard_skipped.as_ref()),
+        "guards_vertex_stages": capabilities.guard_features.vertex_stores,
+        "guards_fragment_stage": capabilities.guard_features.fragment_stores,
         "gaps": gaps.collect::<Vec<_>>(),
     })
 }
