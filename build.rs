@@ -17,8 +17,8 @@ const PREBUILT: &str = "CRASHTRACE_PREBUILT_LAYERS";
 const NOTICES: &str = "layer-notices.txt";
 
 /// The crates that end up in the layers.
-const SOURCES: [&str; 8] = [
-    "analysis", "dump", "layer", "manifest", "profile", "sdk", "shaderdb", "simlayer",
+const SOURCES: [&str; 9] = [
+    "analysis", "dump", "guard", "layer", "manifest", "profile", "sdk", "shaderdb", "simlayer",
 ];
 
 /// The library's name, its committed manifest, and the variable that tells the program its file.
