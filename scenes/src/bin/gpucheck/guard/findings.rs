@@ -34,7 +34,7 @@ const CASES: [Case; 3] = [
     Case {
         name: "a finite loop above the limit, in a fragment shader",
         play: long_loop,
-        expected: || json!(["busy.glsl", 13, [0, 0]]),
+        expected: || json!(["./busy.glsl", 13, [0, 0, 0]]),
     },
 ];
 
