@@ -22,7 +22,7 @@ fn reading(outcome: &Outcome) -> Value {
         "trigger": report["trigger"],
         "kind": report["verdict"]["kind"],
         "signature": report["signature"],
-        "suspect": ["command", "labels", "pipeline", "indirect_arguments"].map(|it| &suspect[it]),
+        "suspect": (["command", "labels", "pipeline", "indirect_arguments"].map(|it| &suspect[it])),
         "groups": suspect["arguments"]["groupCountX"],
         "line": report["location"]["line"],
         "access": report["fault"]["access"],
