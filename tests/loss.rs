@@ -6,11 +6,12 @@ mod common;
 use std::process::Command;
 use std::sync::Barrier;
 
-use anyhow::Result;
 use ash::vk;
-use common::{Child, Stage, assert_blames_culprit, dumps_so_far, exit_now};
+use common::{
+    CALLS_THAT_LOSE, Child, Stage, assert_blames_culprit, dumps_so_far, exit_now, make_call,
+};
 use crashtrace_dump::{MarkerBackend, SubmissionState};
-use crashtrace_scenes::{Fault, Gpu, Submit};
+use crashtrace_scenes::Fault;
 
 const LOST: Result<(), vk::Result> = Err(vk::Result::ERROR_DEVICE_LOST);
 
@@ -20,57 +21,9 @@ fn child() -> Child {
         .sim("vendor", "0x1002")
 }
 
-fn make_call(gpu: &Gpu, call: &str, fence: vk::Fence) -> Result<Result<(), vk::Result>> {
-    let (device, semaphore) = (&gpu.device, gpu.timeline("timeline", 0)?);
-    let wait = vk::SemaphoreWaitInfo::default()
-        .semaphores(std::slice::from_ref(&semaphore))
-        .values(&[1]);
-    let queries = vk::QueryPoolCreateInfo::default()
-        .query_type(vk::QueryType::TIMESTAMP)
-        .query_count(1);
-    let submit = |sync2| {
-        gpu.submit_with(Submit {
-            sync2,
-            ..Submit::default()
-        })
-    };
-    // SAFETY: every object is alive, and the sim layer returns the loss before the driver is called.
-    Ok(unsafe {
-        match call {
-            "vkQueueSubmit" => submit(false),
-            "vkQueueSubmit2" => submit(true),
-            "vkQueueBindSparse" => device.queue_bind_sparse(gpu.queue, &[], vk::Fence::null()),
-            "vkQueueWaitIdle" => device.queue_wait_idle(gpu.queue),
-            "vkDeviceWaitIdle" => device.device_wait_idle(),
-            "vkGetFenceStatus" => device.get_fence_status(fence).map(drop),
-            "vkWaitForFences" => gpu.wait(fence),
-            "vkGetEventStatus" => device.get_event_status(gpu.event("event")?).map(drop),
-            "vkGetSemaphoreCounterValue" => device.get_semaphore_counter_value(semaphore).map(drop),
-            "vkWaitSemaphores" => device.wait_semaphores(&wait, u64::MAX),
-            "vkGetQueryPoolResults" => {
-                let pool = device.create_query_pool(&queries, None)?;
-                device.get_query_pool_results(pool, 0, &mut [0u32], Default::default())
-            }
-            _ => unreachable!("{call}"),
-        }
-    })
-}
-
 #[test]
 fn every_core_call_dumps_before_the_application_aborts() {
-    for call in [
-        "vkQueueSubmit",
-        "vkQueueSubmit2",
-        "vkQueueBindSparse",
-        "vkQueueWaitIdle",
-        "vkDeviceWaitIdle",
-        "vkGetFenceStatus",
-        "vkWaitForFences",
-        "vkGetEventStatus",
-        "vkGetSemaphoreCounterValue",
-        "vkWaitSemaphores",
-        "vkGetQueryPoolResults",
-    ] {
+    for call in CALLS_THAT_LOSE {
         println!("{call}");
         let outcome = child().run_with(call, |call| {
             let stage = Stage::new()?;

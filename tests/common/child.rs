@@ -3,58 +3,24 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{DumpFile, Outcome, entry};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Driver {
-    /// The system's lavapipe, loader and validation layer.
-    System,
-    /// Those of `CRASHTRACE_TEST_TOOLS`, for tests named `vk14_*`.
-    Vk14,
-}
-
-/// The prefix that holds the Vulkan 1.4 toolchain.
-pub fn tools() -> PathBuf {
-    std::env::var_os("CRASHTRACE_TEST_TOOLS")
-        .expect("CRASHTRACE_TEST_TOOLS must name the Vulkan 1.4 toolchain")
-        .into()
-}
-
-impl Driver {
-    pub fn data(self) -> PathBuf {
-        match self {
-            Self::System => "/usr/share/vulkan".into(),
-            Self::Vk14 => tools().join("share/vulkan"),
-        }
-    }
-
-    fn manifest(self) -> PathBuf {
-        let folder = self.data().join("icd.d");
-        let names = [
-            &format!("lvp_icd.{}.json", std::env::consts::ARCH),
-            "lvp_icd.json",
-        ];
-        (names.iter().map(|name| folder.join(name)))
-            .find(|path| path.exists())
-            .unwrap_or_else(|| panic!("lavapipe is not in {}", folder.display()))
-    }
-}
+use super::{Driver, DumpFile, Outcome, Stack, entry};
 
 /// From the application down, the chain is crashtrace, validation, the sim layer, lavapipe.
 #[derive(Clone)]
 pub struct Child {
-    driver: Driver,
+    stack: Stack,
     crashtrace: bool,
     validation: bool,
     sim: bool,
     variables: Vec<(String, OsString)>,
+    left_behind: Vec<(String, String)>,
     limit: Duration,
     wrapper: Vec<OsString>,
     last_words: Option<&'static str>,
@@ -66,9 +32,10 @@ impl Child {
         Self::on(Driver::System)
     }
 
-    pub fn on(driver: Driver) -> Self {
+    pub fn on(stack: impl Into<Stack>) -> Self {
         Self {
-            driver,
+            stack: stack.into(),
+            left_behind: Vec::new(),
             crashtrace: true,
             validation: false,
             sim: false,
@@ -77,6 +44,10 @@ impl Child {
             wrapper: Vec::new(),
             last_words: None,
         }
+    }
+
+    pub fn stack(&self) -> Stack {
+        self.stack
     }
 
     /// Leaves crashtrace out of the chain. The loader can still find it by name.
@@ -89,6 +60,17 @@ impl Child {
     pub fn validation(mut self) -> Self {
         self.validation = true;
         self
+    }
+
+    /// Stops the Khronos layer from replacing the driver's handles with its own.
+    pub fn unwrapped_handles(self) -> Self {
+        match self.stack.validation() {
+            Driver::System => self.env(
+                "VK_LAYER_DISABLES",
+                "VK_VALIDATION_FEATURE_DISABLE_UNIQUE_HANDLES_EXT",
+            ),
+            Driver::Vk14 => self.env("VK_KHRONOS_VALIDATION_UNIQUE_HANDLES", "false"),
+        }
     }
 
     /// Adds the sim layer and sets `CRASHTRACE_SIM_<KEY>`.
@@ -110,6 +92,21 @@ impl Child {
     /// Overrides whatever the harness would set.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Lets the newer lavapipe keep compiled shaders between runs. The older one crashes on what it
+    /// reads back.
+    pub fn shader_cache(self) -> Self {
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mesa-cache");
+        let is_off = self.stack.driver == Driver::System;
+        (self.env("MESA_SHADER_CACHE_DISABLE", is_off.to_string()))
+            .env("MESA_SHADER_CACHE_DIR", cache)
+    }
+
+    /// Puts a file in the output folder, as an earlier run would have.
+    pub fn left_behind(mut self, name: String, text: &str) -> Self {
+        self.left_behind.push((name, text.into()));
         self
     }
 
@@ -187,7 +184,7 @@ impl Child {
                 );
                 break status;
             }
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(Duration::from_millis(3));
         };
         Outcome {
             status,
@@ -212,7 +209,7 @@ impl Child {
             }
         }
         command
-            .env("VK_DRIVER_FILES", self.driver.manifest())
+            .env("VK_DRIVER_FILES", self.stack.driver.manifest())
             .env("NODEVICE_SELECT", "1")
             .env("MESA_SHADER_CACHE_DISABLE", "true")
             .env("CRASHTRACE_OUTPUT_DIR", folder.join("dumps"));
@@ -225,8 +222,14 @@ impl Child {
             command.env(name, folder.join("home"));
         }
         command.env("XDG_RUNTIME_DIR", folder);
-        if self.driver == Driver::Vk14 {
-            command.env("LD_LIBRARY_PATH", tools().join("lib"));
+        command.envs(
+            self.stack
+                .library_path(folder)
+                .map(|path| ("LD_LIBRARY_PATH", path)),
+        );
+        for (name, text) in &self.left_behind {
+            fs::create_dir_all(folder.join("dumps")).unwrap();
+            fs::write(folder.join("dumps").join(name), text).unwrap();
         }
         self.configure_layers(command, folder);
         command.envs(self.variables.iter().cloned());
@@ -241,11 +244,11 @@ impl Child {
     /// Old loaders order the layers as they find them, so each gets a folder of its own.
     fn configure_layers(&self, command: &mut Command, folder: &Path) {
         let carried = Path::new(env!("CRASHTRACE_LAYER_DIR"));
-        let system = self.driver.data().join("explicit_layer.d");
+        let system = self.stack.validation().data().join("explicit_layer.d");
         let mut layers = vec![(carried.join("VkLayer_crashtrace.json"), self.crashtrace)];
         if self.validation {
             layers.push((system.join("VkLayer_khronos_validation.json"), true));
-            match self.driver {
+            match self.stack.validation() {
                 Driver::System => command.env(
                     "VK_LAYER_ENABLES",
                     "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",

@@ -14,10 +14,12 @@ mod child;
 mod entry;
 mod outcome;
 pub mod programs;
+mod stack;
 mod stall;
 
 pub use build::{compile_c, repository, tool};
-pub use child::{Child, Driver, tools};
+pub use child::Child;
 pub use entry::{dumps_so_far, exit_now, output_dir, wait_for_dumps};
 pub use outcome::{DumpFile, Outcome};
-pub use stall::{Stage, assert_blames_culprit};
+pub use stack::{Driver, Stack, tools};
+pub use stall::{CALLS_THAT_LOSE, Stage, assert_blames_culprit, make_call};

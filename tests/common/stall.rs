@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ash::vk;
-use crashtrace_scenes::{Buffer, Gpu, Options, Pipeline, Push, Sim, shaders};
+use crashtrace_scenes::{Buffer, Gpu, Options, Pipeline, Push, Sim, Submit, shaders};
 use serde_json::json;
 
 use super::DumpFile;
@@ -69,4 +69,56 @@ impl Stage {
 pub fn assert_blames_culprit(dump: &DumpFile) {
     let labels: Vec<_> = dump.suspects().iter().map(|s| &s["labels"]).collect();
     assert_eq!(labels, [&json!(["culprit"])], "{:#}", dump.report);
+}
+
+/// The core commands that may return the loss.
+pub const CALLS_THAT_LOSE: [&str; 11] = [
+    "vkQueueSubmit",
+    "vkQueueSubmit2",
+    "vkQueueBindSparse",
+    "vkQueueWaitIdle",
+    "vkDeviceWaitIdle",
+    "vkGetFenceStatus",
+    "vkWaitForFences",
+    "vkGetEventStatus",
+    "vkGetSemaphoreCounterValue",
+    "vkWaitSemaphores",
+    "vkGetQueryPoolResults",
+];
+
+/// Makes one of them, after `Sim::lose_in`.
+pub fn make_call(gpu: &Gpu, call: &str, fence: vk::Fence) -> Result<Result<(), vk::Result>> {
+    let (device, semaphore) = (&gpu.device, gpu.timeline("timeline", 0)?);
+    let wait = vk::SemaphoreWaitInfo::default()
+        .semaphores(std::slice::from_ref(&semaphore))
+        .values(&[1]);
+    let queries = vk::QueryPoolCreateInfo::default()
+        .query_type(vk::QueryType::TIMESTAMP)
+        .query_count(1);
+    let submit = |sync2| {
+        gpu.submit_with(Submit {
+            sync2,
+            ..Submit::default()
+        })
+    };
+    // SAFETY: every object is alive, and the sim layer returns the loss before the driver is called.
+    Ok(unsafe {
+        match call {
+            "vkQueueSubmit" => submit(false),
+            "vkQueueSubmit2" => submit(true),
+            "vkQueueBindSparse" => device.queue_bind_sparse(gpu.queue, &[], vk::Fence::null()),
+            "vkQueueWaitIdle" => device.queue_wait_idle(gpu.queue),
+            "vkDeviceWaitIdle" => device.device_wait_idle(),
+            "vkGetFenceStatus" => device.get_fence_status(fence).map(drop),
+            "vkWaitForFences" => gpu.wait(fence),
+            "vkGetEventStatus" => device.get_event_status(gpu.event("event")?).map(drop),
+            "vkGetSemaphoreCounterValue" => device.get_semaphore_counter_value(semaphore).map(drop),
+            "vkWaitSemaphores" => device.wait_semaphores(&wait, u64::MAX),
+            "vkGetQueryPoolResults" => {
+                let pool = device.create_query_pool(&queries, None)?;
+                device.get_query_pool_results(pool, 0, &mut [0u32], Default::default())
+            }
+            _ => unreachable!("{call}"),
+        }
+    })
 }

@@ -118,7 +118,7 @@ impl Device {
             let _memory = Defer(|| device.free_memory(memory, allocator));
             let buffer = vk::BufferCreateInfo::default()
                 .size(16)
-                .usage(vk::BufferUsageFlags::TRANSFER_DST);
+                .usage(vk::BufferUsageFlags::TRANSFER_DST | vk::BufferUsageFlags::STORAGE_BUFFER);
             let buffer = device.create_buffer(&buffer, allocator)?;
             let _buffer = Defer(|| device.destroy_buffer(buffer, allocator));
             assert!(device.get_buffer_memory_requirements(buffer).size <= 4096);

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use serde_json::json;
 
-use crate::common::{Child, Driver, tools};
+use crate::common::{Child, Driver, Stack, tools};
 use crate::support::compile_c;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +48,14 @@ impl Layer {
 }
 
 /// A child under exactly these layers, from the application down.
-pub fn under(driver: Driver, layers: &[Layer]) -> Child {
-    let manifests = layers.iter().map(|layer| layer.manifest(driver));
+pub fn under(stack: impl Into<Stack>, layers: &[Layer]) -> Child {
+    let stack = stack.into();
+    let manifests = layers
+        .iter()
+        .map(|layer| layer.manifest(stack.validation()));
     let names: Vec<_> = layers.iter().map(|layer| layer.name()).collect();
     // `validation` only turns synchronisation validation on: the two lists below replace its own.
-    Child::on(driver)
+    Child::on(stack)
         .validation()
         .env("VK_LAYER_PATH", std::env::join_paths(manifests).unwrap())
         .env("VK_INSTANCE_LAYERS", names.join(":"))

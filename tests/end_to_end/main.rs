@@ -21,8 +21,37 @@ macro_rules! on_both_drivers {
     )*};
 }
 
+/// Declares `$name` for the system's driver and loader, and `$vk14` for the three other pairs.
+macro_rules! on_every_stack {
+    ($($name:ident, $vk14:ident: $body:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            crate::support::on_stacks(&crate::common::Stack::ALL[..1], $body);
+        }
+
+        #[test]
+        #[ignore = "needs CRASHTRACE_TEST_TOOLS"]
+        fn $vk14() {
+            crate::support::on_stacks(&crate::common::Stack::ALL[1..], $body);
+        }
+    )*};
+}
+
+/// Declares tests of what only the newer lavapipe has, with either loader.
+macro_rules! on_the_new_driver {
+    ($($(#[$doc:meta])* $name:ident: $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[test]
+        #[ignore = "needs CRASHTRACE_TEST_TOOLS"]
+        fn $name() {
+            crate::support::on_stacks(&crate::common::Stack::WITH_NEW_DRIVER, $body);
+        }
+    )*};
+}
+
 mod bad_callbacks;
 mod bare;
+mod bare_shader;
 mod chain;
 mod disclosure;
 mod enabling;
@@ -36,5 +65,6 @@ mod routes;
 mod run;
 mod sdk;
 mod shipping;
+mod stress;
 mod support;
 mod vkcube;

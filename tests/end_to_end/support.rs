@@ -1,6 +1,9 @@
 //! What these tests add to the common harness.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::ffi::CString;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -8,8 +11,12 @@ use ash::vk;
 use crashtrace_scenes::{Gpu, Options, Pipeline, Push, Trap, shaders};
 use crashtrace_sdk::{Crashtrace, DumpStatus};
 
-use crate::common::{DumpFile, Outcome};
+use crate::common::{DumpFile, Outcome, Stack};
 pub use crate::common::{compile_c, repository, tool};
+
+pub fn on_stacks<T>(stacks: &[Stack], test: impl Fn(Stack) -> T) {
+    stacks.iter().for_each(|stack| drop(test(*stack)));
+}
 
 pub const LAYER_IS_ON: &str = "the layer is on";
 
@@ -28,10 +35,22 @@ pub fn gpu() -> Result<Gpu> {
     gpu_with(&Options::default())
 }
 
+/// It can also import the page of a [`trap`].
 pub fn gpu_with(options: &Options) -> Result<Gpu> {
-    let gpu = Gpu::new(options)?;
+    let import = [ash::ext::external_memory_host::NAME];
+    let gpu = Gpu::new(&Options {
+        device_extensions: &[options.device_extensions, &import].concat(),
+        ..*options
+    })?;
     announce_layer(&gpu.instance, &gpu.device);
     Ok(gpu)
+}
+
+/// A trap whose page is a buffer, as a guard would skip a store to anything else.
+pub fn trap(gpu: &Gpu) -> Result<Trap> {
+    let trap = Trap::new(gpu)?;
+    assert_eq!(trap.import(gpu)?.address, trap.address());
+    Ok(trap)
 }
 
 pub fn connect(gpu: &Gpu) -> Crashtrace {
@@ -84,24 +103,30 @@ pub fn crashtrace() -> Command {
 
 /// Compiles GLSL with its source text. The file name's extension is the stage.
 pub fn compile(file_name: &str, entry_point: &str, source: &str) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
+    compile_for("vulkan1.2", file_name, entry_point, source)
+}
+
+/// The result is kept in the build folder, as a scene compiles the same shaders in every mode.
+pub fn compile_for(target: &str, file_name: &str, entry_point: &str, source: &str) -> Vec<u8> {
+    let mut key = DefaultHasher::new();
+    (target, file_name, entry_point, source).hash(&mut key);
+    let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{:x}.spv", key.finish()));
+    if let Ok(spirv) = std::fs::read(&kept) {
+        return spirv;
+    }
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let (input, output) = (folder.path().join(file_name), folder.path().join("out.spv"));
     std::fs::create_dir_all(input.parent().unwrap()).unwrap();
     std::fs::write(&input, source).unwrap();
     tool(
         Command::new("glslangValidator")
-            .args([
-                "--target-env",
-                "vulkan1.2",
-                "-g",
-                "--source-entrypoint",
-                "main",
-            ])
+            .args(["--target-env", target, "-g", "--source-entrypoint", "main"])
             .args(["-e", entry_point, file_name, "-o"])
             .arg(&output)
             .current_dir(&folder),
     );
-    std::fs::read(output).unwrap()
+    std::fs::rename(output, &kept).unwrap();
+    std::fs::read(kept).unwrap()
 }
 
 pub fn words(spirv: &[u8]) -> Vec<u32> {
@@ -119,4 +144,27 @@ pub fn logged(outcome: &Outcome) -> Vec<&str> {
         .lines()
         .filter(|line| line.starts_with("crashtrace:"))
         .collect()
+}
+
+/// The commands of the system's Vulkan header, and those that the layer's library mentions.
+pub fn command_names() -> BTreeSet<CString> {
+    let layer = Path::new(env!("CRASHTRACE_LAYER_DIR")).join(env!("CRASHTRACE_LAYER_LIBRARY"));
+    let kept = layer.with_extension("names");
+    let age = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    if age(&kept) <= age(&layer) {
+        let mut grep = Command::new("grep");
+        grep.args([
+            "-aohE",
+            "vk[A-Z][A-Za-z0-9]+",
+            "/usr/include/vulkan/vulkan_core.h",
+        ]);
+        let found = tool(grep.arg(&layer).env("LC_ALL", "C"));
+        let found: BTreeSet<_> = found.split_inclusive('\n').collect();
+        let file = tempfile::NamedTempFile::new_in(env!("CRASHTRACE_LAYER_DIR")).unwrap();
+        std::fs::write(&file, String::from_iter(found)).unwrap();
+        file.persist(&kept).unwrap();
+    }
+    let names = std::fs::read_to_string(kept).unwrap();
+    let of_vulkan = names.lines().filter(|name| !name.contains("Crashtrace"));
+    of_vulkan.map(|name| CString::new(name).unwrap()).collect()
 }

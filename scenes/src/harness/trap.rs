@@ -109,6 +109,12 @@ impl Trap {
         self.0.start as u64
     }
 
+    /// Makes the page a buffer, so that a guard lets a shader through to it. Needs
+    /// `VK_EXT_external_memory_host`.
+    pub fn import(&self, gpu: &Gpu) -> Result<super::Buffer> {
+        gpu.imported_buffer("trap", &self.0)
+    }
+
     pub fn arm(&self) -> Result<()> {
         ENTERED.store(false, SeqCst);
         ARMED.store(true, SeqCst);

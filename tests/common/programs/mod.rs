@@ -86,12 +86,8 @@ impl Launcher {
 
     /// Under crashtrace, with a shader cache, as compiling is most of these programs' time.
     pub fn child(&self) -> Child {
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("mesa-cache");
-        // The older lavapipe crashes on what it reads back from its cache.
-        let no_cache = self.driver == Driver::System;
         Child::on(self.driver)
-            .env("MESA_SHADER_CACHE_DISABLE", no_cache.to_string())
-            .env("MESA_SHADER_CACHE_DIR", cache)
+            .shader_cache()
             // Lavapipe compiles during a submission, which on a busy machine looks like a stall.
             .set("watchdog_ms", "600000")
             .limit(Duration::from_secs(600))

@@ -8,20 +8,15 @@ use ash::prelude::VkResult;
 use ash::vk;
 use crashtrace_scenes::shaders;
 
-use super::harmless_under;
+use super::{MAY_DO_WITHOUT, harmless, unvalidated};
 use crate::bare::{Defer, Device, Instance};
-use crate::common::{Child, Driver};
 use crate::support::{announce_layer, words};
 
-on_both_drivers! {
-    any_allocation_may_fail, vk14_any_allocation_may_fail: |driver| {
-        // lavapipe 22.3 itself crashes when an allocation fails during recording.
-        let child = Child::on(driver).env(WHILE_RECORDING, (driver == Driver::Vk14).to_string());
-        harmless_under(&child, &child.clone().without_crashtrace(), failing_allocations)
-    };
+on_every_stack! {
+    // The validation layer itself crashes when an allocation fails while an instance is created.
+    creation_may_fail_anywhere, vk14_creation_may_fail_anywhere: |stack| unvalidated(stack, failing_creation);
+    any_allocation_may_fail, vk14_any_allocation_may_fail: |stack| harmless(stack, failing_allocations);
 }
-
-const WHILE_RECORDING: &str = "TEST_FAIL_WHILE_RECORDING";
 
 static UNTIL_FAILURE: AtomicIsize = AtomicIsize::new(-1);
 static LIVE: AtomicIsize = AtomicIsize::new(0);
@@ -70,6 +65,7 @@ fn fail_each(what: &str, attempt: impl Fn(&vk::AllocationCallbacks) -> VkResult<
         .pfn_allocation(Some(allocate))
         .pfn_reallocation(Some(reallocate))
         .pfn_free(Some(free));
+    println!("{MAY_DO_WITHOUT}");
     for call in 0.. {
         eprintln!("{what}: failing allocation {call}");
         UNTIL_FAILURE.store(call, SeqCst);
@@ -83,7 +79,7 @@ fn fail_each(what: &str, attempt: impl Fn(&vk::AllocationCallbacks) -> VkResult<
     }
 }
 
-fn failing_allocations() -> Result<()> {
+fn failing_creation() -> Result<()> {
     let instance = Instance::new(Some(vk::API_VERSION_1_2), &[])?;
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
     // SAFETY: the infos are complete, and each object goes back to the allocator that made it.
@@ -107,15 +103,27 @@ fn failing_allocations() -> Result<()> {
             Ok(())
         });
     }
+    Ok(())
+}
+
+fn failing_allocations() -> Result<()> {
+    let instance = Instance::new(Some(vk::API_VERSION_1_2), &[])?;
     let mut features = vk::PhysicalDeviceVulkan12Features::default().buffer_device_address(true);
     let device = instance.device(Default::default(), (&raw mut features).cast())?;
     fail_each("objects", |allocator| objects(&device, Some(allocator)));
-    if std::env::var(WHILE_RECORDING)? == "true" {
+    // SAFETY: the instance is alive.
+    let properties = unsafe {
+        instance
+            .raw
+            .get_physical_device_properties(instance.physical)
+    };
+    // lavapipe 22.3 itself crashes when an allocation fails during recording.
+    if properties.api_version >= vk::make_api_version(0, 1, 4, 0) {
         fail_each("commands", |allocator| {
-            device.exercise_with(Some(allocator), |_, _| {})
+            device.exercise_shader_with(Some(allocator))
         });
     }
-    Ok(device.exercise()?)
+    Ok(device.exercise_shader()?)
 }
 
 fn objects(device: &Device, allocator: Option<&vk::AllocationCallbacks>) -> VkResult<()> {

@@ -7,22 +7,22 @@ use anyhow::Result;
 use ash::vk;
 use crashtrace_scenes::HostPages;
 
-use super::{harmless, harmless_under};
+use super::{MAY_DO_WITHOUT, harmless, harmless_under};
 use crate::bare::{Device, Instance};
 use crate::chain::{Layer::*, under};
 use crate::support::announce_layer;
 
-on_both_drivers! {
-    features_come_in_any_form, vk14_features_come_in_any_form: |driver| harmless(driver, features_in_read_only_memory);
-    an_unknown_struct_reaches_the_driver, vk14_an_unknown_struct_reaches_the_driver: |driver| {
-        harmless(driver, unknown_struct);
-        for outcome in harmless_under(&under(driver, &[Crashtrace, Probe]), &under(driver, &[Probe]), unknown_struct) {
+on_every_stack! {
+    features_come_in_any_form, vk14_features_come_in_any_form: |stack| harmless(stack, features_in_read_only_memory);
+    an_unknown_struct_reaches_the_driver, vk14_an_unknown_struct_reaches_the_driver: |stack| {
+        harmless(stack, unknown_struct);
+        for outcome in harmless_under(&under(stack, &[Crashtrace, Probe]), &under(stack, &[Probe]), unknown_struct) {
             assert_eq!(outcome.stdout.matches(&format!("vkCreateDevice chains {UNKNOWN}")).count(), 1, "{outcome}");
         }
     };
-    old_instances_and_queue_fetches_work, vk14_old_instances_and_queue_fetches_work: |driver| harmless(driver, old_instances);
-    a_simulated_protected_queue_works, vk14_a_simulated_protected_queue_works: |driver| {
-        harmless_under(&under(driver, &[Crashtrace, Probe]), &under(driver, &[Probe]), flagged_queue)
+    old_instances_and_queue_fetches_work, vk14_old_instances_and_queue_fetches_work: |stack| harmless(stack, old_instances);
+    a_simulated_protected_queue_works, vk14_a_simulated_protected_queue_works: |stack| {
+        harmless_under(&under(stack, &[Crashtrace, Validation, Probe]), &under(stack, &[Validation, Probe]), flagged_queue)
     };
 }
 
@@ -92,13 +92,14 @@ fn features_in_read_only_memory() -> Result<()> {
             ..Default::default()
         });
         // SAFETY: the page stays mapped.
-        instance.device_from(unsafe { &*info })?.exercise()?;
+        instance.device_from(unsafe { &*info })?.exercise_shader()?;
     }
     Ok(())
 }
 
 /// The layer cannot copy the first struct, so it cannot change the ones behind it.
 fn unknown_struct() -> Result<()> {
+    println!("{MAY_DO_WITHOUT}");
     let instance = Instance::new(Some(vk::API_VERSION_1_3), &[])?;
     let known = link!(
         PhysicalDeviceVulkan12Features,
@@ -111,18 +112,20 @@ fn unknown_struct() -> Result<()> {
     });
     instance
         .device(Default::default(), unknown.cast())?
-        .exercise()?;
+        .exercise_shader()?;
     Ok(())
 }
 
 fn old_instances() -> Result<()> {
     for version in [None, Some(0), Some(vk::API_VERSION_1_0)] {
-        Instance::new(version, &[])?.plain_device()?.exercise()?;
+        Instance::new(version, &[])?
+            .plain_device()?
+            .exercise_shader()?;
     }
     let instance = Instance::new(Some(vk::API_VERSION_1_1), &[])?;
     let device = instance.plain_device()?;
     for _ in 0..2 {
-        device.exercise()?;
+        device.exercise_shader()?;
         // SAFETY: the device has this queue.
         let fetched = unsafe {
             [
@@ -137,6 +140,7 @@ fn old_instances() -> Result<()> {
 
 /// Only `vkGetDeviceQueue2` may fetch such a queue; the probe aborts on `vkGetDeviceQueue`.
 fn flagged_queue() -> Result<()> {
+    println!("{MAY_DO_WITHOUT}");
     let instance = Instance::new(Some(vk::API_VERSION_1_1), &[])?;
     let flags = vk::DeviceQueueCreateFlags::PROTECTED;
     let queues = [vk::DeviceQueueCreateInfo::default()
@@ -150,5 +154,5 @@ fn flagged_queue() -> Result<()> {
         Device { raw, queue }
     };
     announce_layer(&instance.raw, &device.raw);
-    Ok(device.exercise()?)
+    Ok(device.exercise_shader()?)
 }

@@ -5,26 +5,22 @@ use std::ffi::c_void;
 use anyhow::Result;
 use ash::vk;
 
-use super::harmless;
+use super::{SAME, harmless};
 use crate::bare::{Device, Instance};
 use crate::common::Child;
-use crate::support::LAYER_IS_ON;
+use crate::support::command_names;
 
-on_both_drivers! {
-    what_was_not_enabled_is_null, vk14_what_was_not_enabled_is_null: |driver| {
-        harmless(driver, not_enabled);
-        let child = super::with_vendor_extensions(Child::on(driver));
-        let [with, without] = [child.clone(), child.without_crashtrace()].map(|child| child.run(not_enabled).assert_success().stdout.clone());
-        assert_eq!(with.replace(&format!("{LAYER_IS_ON}\n"), ""), without);
+on_every_stack! {
+    what_was_not_enabled_is_null, vk14_what_was_not_enabled_is_null: |stack| harmless(stack, not_enabled);
+    debug_utils_that_the_layer_enabled_works, vk14_debug_utils_that_the_layer_enabled_works: |stack| {
+        Child::on(stack).set("binding_reports", "on").run(debug_utils_of_the_layer).assert_success();
     };
-    debug_utils_that_the_layer_enabled_works, vk14_debug_utils_that_the_layer_enabled_works: |driver| {
-        Child::on(driver).set("binding_reports", "on").run(debug_utils_of_the_layer).assert_success();
-    };
-    debug_report_works, vk14_debug_report_works: |driver| harmless(driver, debug_report);
-    khr_names_work, vk14_khr_names_work: |driver| harmless(driver, khr_names);
+    debug_report_works, vk14_debug_report_works: |stack| harmless(stack, debug_report);
+    khr_names_work, vk14_khr_names_work: |stack| harmless(stack, khr_names);
 }
 
 fn not_enabled() -> Result<()> {
+    let names = command_names();
     for version in [vk::API_VERSION_1_0, vk::API_VERSION_1_3] {
         let instance = Instance::new(Some(version), &[])?;
         let device = instance.plain_device()?;
@@ -47,20 +43,11 @@ fn not_enabled() -> Result<()> {
             assert!(!instance.has_function(&device, name), "{name:?}");
         }
         assert!(instance.has_function(&device, c"vkCmdDraw"));
-        // Loaders and drivers disagree on these, so they only have to be as without the layer.
-        for name in [
-            c"vkCmdDebugMarkerBeginEXT",
-            c"vkCmdInsertDebugUtilsLabelEXT",
-            c"vkSetDebugUtilsObjectNameEXT",
-            c"vkQueueSubmit2",
-            c"vkWaitSemaphores",
-            c"vkCmdBeginRendering",
-            c"vkCmdPushConstants2",
-        ] {
-            println!(
-                "has {name:?} in {version:x}: {}",
-                instance.has_function(&device, name)
-            );
+        // Loaders and drivers disagree on the rest, so they only have to be as without the layer.
+        for name in &names {
+            if instance.has_function(&device, name) {
+                println!("{SAME} {name:?} exists in {version:x}");
+            }
         }
         assert!(!has_messenger(&instance));
     }

@@ -2,24 +2,30 @@
 
 use anyhow::Result;
 use ash::vk::{self, Handle};
-use crashtrace_scenes::{Options, Push, Trap, shaders};
+use crashtrace_scenes::{Gpu, Options, Push, shaders};
 
+use super::harmless;
+use super::modes::{Mode, in_each};
 use super::recording::Counter;
-use super::{MODES, harmless};
 use crate::common::Child;
 use crate::routes::State;
-use crate::support::{dump_in_trap, gpu, gpu_with};
+use crate::support::{dump_in_trap, gpu, gpu_with, trap};
 
-on_both_drivers! {
-    null_handles_are_destroyed, vk14_null_handles_are_destroyed: |driver| harmless(driver, null_handles);
-    empty_work_completes, vk14_empty_work_completes: |driver| harmless(driver, empty_work);
-    ignored_pointers_are_not_read, vk14_ignored_pointers_are_not_read: |driver| {
-        // Not under validation, which reads some of them itself.
-        super::unvalidated(driver, ignored_pointers);
-        for mode in MODES {
-            Child::on(driver).set("markers", mode).env(ALSO_DUMP, "1").run(ignored_pointers).assert_success().dump();
-        }
+on_every_stack! {
+    null_handles_are_destroyed, vk14_null_handles_are_destroyed: |stack| harmless(stack, null_handles);
+    empty_work_completes, vk14_empty_work_completes: |stack| harmless(stack, empty_work);
+    ignored_pointers_are_not_read, vk14_ignored_pointers_are_not_read: |stack| {
+        harmless(stack, ignored_pointers);
+        in_each(Mode::portable(stack), &Child::on(stack).env(ALSO_DUMP, "1"), |_, child| {
+            let outcome = child.run(ignored_pointers);
+            outcome.assert_success().dump();
+            outcome
+        })
     };
+}
+
+on_the_new_driver! {
+    vk14_null_handles_of_extensions_are_destroyed: |stack| harmless(stack, null_extension_handles);
 }
 
 /// The layer might keep a pointer while recording and follow it only at a dump.
@@ -65,11 +71,44 @@ fn null_handles() -> Result<()> {
         ash::ext::debug_utils::Instance::new(&gpu.entry, &gpu.instance)
             .destroy_debug_utils_messenger(Default::default(), None);
         (gpu.instance.fp_v1_0().destroy_instance)(Default::default(), std::ptr::null());
+        (device.fp_v1_0().destroy_device)(Default::default(), std::ptr::null());
     }
     let counter = Counter::new(&gpu)?;
     gpu.run(|c| counter.dispatch(c))?;
     assert_eq!(counter.count(), 1);
     Ok(())
+}
+
+fn null_extension_handles() -> Result<()> {
+    use ash::khr::{acceleration_structure, deferred_host_operations, surface, swapchain};
+    let mut features =
+        vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default().acceleration_structure(true);
+    let gpu = gpu_with(&Options {
+        instance_extensions: &[surface::NAME],
+        device_extensions: &[
+            acceleration_structure::NAME,
+            deferred_host_operations::NAME,
+            swapchain::NAME,
+        ],
+        device_next: (&raw mut features).cast(),
+        ..Options::default()
+    })?;
+    let Gpu {
+        instance,
+        device,
+        entry,
+        ..
+    } = &gpu;
+    // SAFETY: each of these takes a null handle.
+    unsafe {
+        acceleration_structure::Device::new(instance, device)
+            .destroy_acceleration_structure(Default::default(), None);
+        deferred_host_operations::Device::new(instance, device)
+            .destroy_deferred_operation(Default::default(), None);
+        swapchain::Device::new(instance, device).destroy_swapchain(Default::default(), None);
+        surface::Instance::new(entry, instance).destroy_surface(Default::default(), None);
+    }
+    Ok(gpu.run(|_| {})?)
 }
 
 fn empty_work() -> Result<()> {
@@ -158,7 +197,7 @@ fn ignored_pointers() -> Result<()> {
         })
     };
 
-    let trap = Trap::new(&gpu)?;
+    let trap = trap(&gpu)?;
     let handle = gpu.command_buffer("primary", vk::CommandBufferLevel::PRIMARY)?;
     // SAFETY: each garbage value is in a member that is ignored in this use.
     unsafe {

@@ -10,11 +10,11 @@ use crate::bare::{Device, Instance};
 use crate::support::gpu;
 
 // The validation layer does not itself survive exit handlers, and is slow to load twenty times.
-on_both_drivers! {
-    devices_die_on_other_threads, vk14_devices_die_on_other_threads: |driver| harmless(driver, other_threads);
-    twenty_instances_leave_nothing, vk14_twenty_instances_leave_nothing: |driver| unvalidated(driver, twenty_instances);
-    an_exit_handler_tears_down, vk14_an_exit_handler_tears_down: |driver| unvalidated(driver, exit_handler);
-    exit_needs_no_teardown, vk14_exit_needs_no_teardown: |driver| unvalidated(driver, no_teardown);
+on_every_stack! {
+    devices_die_on_other_threads, vk14_devices_die_on_other_threads: |stack| harmless(stack, other_threads);
+    twenty_instances_leave_nothing, vk14_twenty_instances_leave_nothing: |stack| unvalidated(stack, twenty_instances);
+    an_exit_handler_tears_down, vk14_an_exit_handler_tears_down: |stack| harmless(stack, exit_handler);
+    exit_needs_no_teardown, vk14_exit_needs_no_teardown: |stack| harmless(stack, no_teardown);
 }
 
 fn instance() -> Result<Instance> {
@@ -27,7 +27,7 @@ fn other_threads() -> Result<()> {
     for _ in 0..3 {
         // The new device tends to get the old one's addresses.
         let device = instance.plain_device()?;
-        device.exercise()?;
+        device.exercise_shader()?;
         let destroyer = std::thread::spawn(move || device.exercise());
         survivor.exercise()?;
         destroyer.join().unwrap()?;
@@ -62,7 +62,7 @@ fn exit_handler() -> Result<()> {
     }
     let instance = instance()?;
     let device = instance.plain_device()?;
-    device.exercise()?;
+    device.exercise_shader()?;
     *KEPT.lock().unwrap() = Some((device, instance));
     // SAFETY: the handler is a plain function.
     assert_eq!(unsafe { libc::atexit(tear_down) }, 0);

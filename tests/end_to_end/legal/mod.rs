@@ -1,5 +1,5 @@
-//! Legal calls that have broken other layers. Each scene checks its own results, and runs in every
-//! marker mode with validation below crashtrace.
+//! Legal calls that have broken other layers. Each scene checks its own results, and runs in the
+//! modes of `modes.rs` with validation below crashtrace.
 
 mod allocation;
 mod creation;
@@ -7,41 +7,44 @@ mod fail_open;
 mod functions;
 mod ignored;
 mod lifetime;
+mod loss;
+pub mod modes;
 mod recording;
 mod submission;
 mod threads;
 mod variety;
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
-use crate::common::{Child, Driver, Outcome};
+use crate::common::{Child, Outcome, Stack};
 use crate::support::{layer_was_on, logged};
+use modes::{Guard, Mode, in_each, warnings};
 
 pub const MODES: [&str; 4] = ["auto", "exact", "sync", "off"];
 
+/// Starts a line that a scene must print just the same without crashtrace.
+pub const SAME: &str = "the same without the layer:";
+
+/// Printed by a scene that keeps the layer from what it wants. The layer may then log so.
+pub const MAY_DO_WITHOUT: &str = "the layer may have to do without a feature";
+
 /// On the portable back end in every mode, and on each simulated vendor back end.
-pub fn harmless(driver: Driver, scene: fn() -> Result<()>) {
-    let child = Child::on(driver).validation();
-    harmless_under(&child, &child.clone().without_crashtrace(), scene);
-    const NVIDIA: &str = "0x10de";
-    const AMD: &str = "0x1002";
-    for (vendor, backend, modes) in [
-        (NVIDIA, "amd", &["auto"][..]),
-        (AMD, "amd", &["auto", "sync"]),
-        (NVIDIA, "nv", &["exact"]),
-    ] {
-        let child = with_vendor_extensions(child.clone())
-            .sim("vendor", vendor)
-            .set("marker_backend", backend);
-        harmless_in(modes, &child, &child.clone().without_crashtrace(), scene);
-    }
+pub fn harmless(stack: Stack, scene: fn() -> Result<()>) {
+    let child = Child::on(stack).validation();
+    harmless_in(
+        Mode::all(stack),
+        &child,
+        &child.clone().without_crashtrace(),
+        scene,
+    );
 }
 
 /// For scenes that the validation layer cannot take.
-pub fn unvalidated(driver: Driver, scene: fn() -> Result<()>) {
-    let child = Child::on(driver);
+pub fn unvalidated(stack: Stack, scene: fn() -> Result<()>) {
+    let child = Child::on(stack);
     harmless_under(&child, &child.clone().without_crashtrace(), scene);
 }
 
@@ -55,38 +58,60 @@ pub fn with_vendor_extensions(child: Child) -> Child {
 
 /// `baseline` is `child` without crashtrace.
 pub fn harmless_under(child: &Child, baseline: &Child, scene: fn() -> Result<()>) -> Vec<Outcome> {
-    harmless_in(&MODES, child, baseline, scene)
+    harmless_in(Mode::portable(child.stack()), child, baseline, scene)
 }
 
 fn harmless_in(
-    modes: &[&str],
+    modes: Vec<Mode>,
     child: &Child,
     baseline: &Child,
     scene: fn() -> Result<()>,
 ) -> Vec<Outcome> {
-    let without = std::cell::LazyCell::new(|| complaints(baseline.run(scene).assert_success()));
-    let run = |mode: &&str| {
-        println!("markers={mode}");
-        // A loaded machine must not look like a stall.
-        let outcome = child
-            .clone()
-            .set("markers", mode)
-            .set("watchdog_ms", "100000")
-            .run(scene);
+    let baselines = RefCell::new(HashMap::new());
+    in_each(modes, child, |mode, child| {
+        let outcome = child.run(scene);
         assert!(layer_was_on(outcome.assert_success()), "{outcome}");
-        assert!(
-            outcome.dumps.is_empty() && logged(&outcome).is_empty(),
-            "{outcome}"
-        );
-        let with = complaints(&outcome);
-        assert!(
-            with.is_empty() || with.is_subset(&without),
-            "without: {:?}\n{outcome}",
-            *without
-        );
+        let mut said = match mode.guard {
+            Guard::Off | Guard::NoNote => logged(&outcome),
+            _ => warnings(&outcome),
+        };
+        if outcome.stdout.contains(MAY_DO_WITHOUT) {
+            let excuses = [
+                "does without",
+                "no shader is guarded",
+                "runs unguarded",
+                "guarded pipeline failed",
+            ];
+            said.retain(|line| !excuses.iter().any(|excuse| line.contains(excuse)));
+        }
+        assert!(outcome.dumps.is_empty() && said.is_empty(), "{outcome}");
+        if !complaints(&outcome).is_empty() || outcome.stdout.contains(SAME) {
+            let mut baselines = baselines.borrow_mut();
+            let without = (baselines.entry(mode.vendor.is_some()))
+                .or_insert_with(|| mode.simulate(baseline.clone()).run(scene));
+            assert_like(&outcome, without.assert_success());
+        }
         outcome
-    };
-    modes.iter().map(run).collect()
+    })
+}
+
+fn assert_like(with: &Outcome, without: &Outcome) {
+    let allowed = complaints(without);
+    assert!(
+        complaints(with).is_subset(&allowed),
+        "without: {allowed:?}\n{with}"
+    );
+    let [with, without] = [with, without].map(|outcome| {
+        let lines = outcome.stdout.lines();
+        lines
+            .filter(|line| line.starts_with(SAME))
+            .collect::<BTreeSet<_>>()
+    });
+    let (added, lost) = (&with - &without, &without - &with);
+    assert!(
+        with == without,
+        "only with: {added:#?}\nonly without: {lost:#?}"
+    );
 }
 
 /// The ids of what validation reported.

@@ -3,28 +3,30 @@
 use anyhow::Result;
 use ash::vk;
 use crashtrace_scenes::{
-    Buffer, Commands, Gpu, Image, Options, Pipeline, Push, Submit, Target, Trap, shaders,
+    Buffer, Commands, Gpu, Image, Options, Pipeline, Push, Submit, Target, shaders,
 };
 
-use super::{MODES, harmless, harmless_under};
+use super::modes::{Mode, in_each};
+use super::{harmless, harmless_under};
 use crate::bare;
 use crate::chain::{Layer::*, under};
-use crate::common::{Child, Driver};
+use crate::common::{Child, Stack};
 use crate::routes::State;
-use crate::support::{dump_in_trap, gpu, gpu_with};
+use crate::support::{dump_in_trap, gpu, gpu_with, trap};
 
-on_both_drivers! {
-    labels_span_buffers, vk14_labels_span_buffers: |driver| harmless(driver, label_across_buffers);
-    a_buffer_holds_70000_commands, vk14_a_buffer_holds_70000_commands: |driver| {
-        // Synchronisation validation takes minutes over this many barriers.
-        super::unvalidated(driver, many_commands)
+on_every_stack! {
+    labels_span_buffers, vk14_labels_span_buffers: |stack| harmless(stack, label_across_buffers);
+    a_buffer_holds_70000_commands, vk14_a_buffer_holds_70000_commands: |stack| {
+        harmless(stack, many_commands);
+        // With a marker behind each, synchronisation validation would take minutes.
+        super::unvalidated(stack, many_actions)
     };
     the_first_of_two_buffers_is_blamed, vk14_the_first_of_two_buffers_is_blamed: blame;
-    rendering_may_be_suspended, vk14_rendering_may_be_suspended: |driver| harmless(driver, suspended);
-    secondaries_render_and_repeat, vk14_secondaries_render_and_repeat: |driver| harmless(driver, secondaries);
-    multiview_works, vk14_multiview_works: |driver| harmless(driver, multiview);
-    a_simulated_transfer_queue_works, vk14_a_simulated_transfer_queue_works: |driver| {
-        let child = |layers| under(driver, layers).env("PROBE_TRANSFER_ONLY", "1");
+    rendering_may_be_suspended, vk14_rendering_may_be_suspended: |stack| harmless(stack, suspended);
+    secondaries_render_and_repeat, vk14_secondaries_render_and_repeat: |stack| harmless(stack, secondaries);
+    multiview_works, vk14_multiview_works: |stack| harmless(stack, multiview);
+    a_simulated_transfer_queue_works, vk14_a_simulated_transfer_queue_works: |stack| {
+        let child = |layers| under(stack, layers).env("PROBE_TRANSFER_ONLY", "1");
         harmless_under(&child(&[Crashtrace, Validation, Probe]), &child(&[Validation, Probe]), transfer_only)
     };
 }
@@ -89,6 +91,20 @@ fn label_across_buffers() -> Result<()> {
 fn many_commands() -> Result<()> {
     let gpu = gpu()?;
     let counter = Counter::new(&gpu)?;
+    gpu.run(|c| {
+        for _ in 0..7 {
+            // SAFETY: the buffer is being recorded.
+            (0..10_000).for_each(|_| unsafe { gpu.device.cmd_set_line_width(c.handle, 1.0) });
+            counter.dispatch(c.full_barrier());
+        }
+    })?;
+    assert_eq!(counter.count(), 7);
+    Ok(())
+}
+
+fn many_actions() -> Result<()> {
+    let gpu = gpu()?;
+    let counter = Counter::new(&gpu)?;
     let scratch = gpu.buffer("scratch", 4)?;
     gpu.run(|c| {
         (1..=70_000).for_each(|word| _ = c.fill(&scratch, word));
@@ -100,14 +116,14 @@ fn many_commands() -> Result<()> {
 
 /// The second buffer opens with a barrier. Both have run to their end before, so their old markers
 /// all say "finished".
-fn blame(driver: Driver) {
-    for mode in MODES {
-        let outcome = Child::on(driver)
-            .validation()
-            .set("markers", mode)
-            .run_with(mode, |mode| {
+fn blame(stack: Stack) {
+    in_each(
+        Mode::portable(stack),
+        &Child::on(stack).validation(),
+        |mode, child| {
+            let outcome = child.run_with(mode.markers, |mode| {
                 let gpu = gpu()?;
-                let trap = Trap::new(&gpu)?;
+                let trap = trap(&gpu)?;
                 let [guilty, innocent] = ["guilty", "innocent"]
                     .map(|name| gpu.compute(name, shaders::STORE_COMP, &[]).unwrap());
                 let scratch = gpu.buffer("scratch", 4)?;
@@ -137,11 +153,13 @@ fn blame(driver: Driver) {
                 }
                 Ok(())
             });
-        assert!(
-            outcome.assert_success().validation_messages().is_empty(),
-            "{outcome}"
-        );
-    }
+            assert!(
+                outcome.assert_success().validation_messages().is_empty(),
+                "{outcome}"
+            );
+            outcome
+        },
+    );
 }
 
 fn suspended() -> Result<()> {

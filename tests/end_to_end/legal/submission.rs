@@ -10,38 +10,38 @@ use super::recording::Counter;
 use super::{harmless, harmless_under, unvalidated};
 use crate::bare::Instance;
 use crate::chain::{Layer::*, under};
-use crate::common::{Child, Driver};
+use crate::common::{Child, Driver, Stack};
 use crate::support::{gpu, layer_was_on, request_dump};
 
-on_both_drivers! {
-    timelines_are_polled_and_signalled_late, vk14_timelines_are_polled_and_signalled_late: |driver| match driver {
+on_every_stack! {
+    timelines_are_polled_and_signalled_late, vk14_timelines_are_polled_and_signalled_late: |stack| match stack.validation() {
         // Its validation layer often deadlocks for ten seconds over waits on several threads.
-        Driver::System => unvalidated(driver, timelines),
-        Driver::Vk14 => harmless(driver, timelines),
+        Driver::System => unvalidated(stack, timelines),
+        Driver::Vk14 => harmless(stack, timelines),
     };
     polled_work_does_not_stay_pending, vk14_polled_work_does_not_stay_pending: polled_work_is_retired;
-    fences_are_reset_and_destroyed_at_once, vk14_fences_are_reset_and_destroyed_at_once: |driver| harmless(driver, fence_churn);
-    a_chained_submit_arrives_once, vk14_a_chained_submit_arrives_once: |driver| {
+    fences_are_reset_and_destroyed_at_once, vk14_fences_are_reset_and_destroyed_at_once: |stack| harmless(stack, fence_churn);
+    a_chained_submit_arrives_once, vk14_a_chained_submit_arrives_once: |stack| {
         let line = format!("vkQueueSubmit chains {}", vk::StructureType::DEVICE_GROUP_SUBMIT_INFO.as_raw());
-        arrives_once(driver, &line, chained_submit)
+        arrives_once(stack, &line, chained_submit)
     };
-    other_layers_sit_above_and_below, vk14_other_layers_sit_above_and_below: |driver| {
-        let (with, without) = (under(driver, &[Validation, Crashtrace, Probe]), under(driver, &[Validation, Probe]));
+    other_layers_sit_above_and_below, vk14_other_layers_sit_above_and_below: |stack| {
+        let (with, without) = (under(stack, &[Validation, Crashtrace, Probe]), under(stack, &[Validation, Probe]));
         harmless_under(&with, &without, fence_churn);
-        harmless_under(&under(driver, &[Probe, Crashtrace, Validation]), &without, fence_churn);
+        harmless_under(&under(stack, &[Probe, Crashtrace, Validation]), &without, fence_churn);
     };
 }
 
-#[test]
-#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
-fn vk14_a_sparse_bind_arrives_once() {
-    arrives_once(Driver::Vk14, "vkQueueBindSparse waits for 1", sparse_bind);
+on_the_new_driver! {
+    vk14_a_sparse_bind_arrives_once: |stack| {
+        arrives_once(stack, "vkQueueBindSparse waits for 1", sparse_bind);
+    };
 }
 
-fn arrives_once(driver: Driver, line: &str, scene: fn() -> Result<()>) {
+fn arrives_once(stack: Stack, line: &str, scene: fn() -> Result<()>) {
     let (with, without) = (
-        under(driver, &[Crashtrace, Validation, Probe]),
-        under(driver, &[Validation, Probe]),
+        under(stack, &[Crashtrace, Validation, Probe]),
+        under(stack, &[Validation, Probe]),
     );
     for outcome in harmless_under(&with, &without, scene) {
         assert_eq!(outcome.stdout.matches(line).count(), 1, "{outcome}");
@@ -103,8 +103,8 @@ fn timelines() -> Result<()> {
     Ok(())
 }
 
-fn polled_work_is_retired(driver: Driver) {
-    let outcome = Child::on(driver).run(|| {
+fn polled_work_is_retired(stack: Stack) {
+    let outcome = Child::on(stack).run(|| {
         let gpu = gpu()?;
         let counter = Counter::new(&gpu)?;
         let done = gpu.timeline("done", 0)?;

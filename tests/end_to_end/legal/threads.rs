@@ -11,11 +11,11 @@ use super::{MODES, harmless};
 use crate::common::Child;
 use crate::support::{gpu, request_dump};
 
-on_both_drivers! {
-    threads_share_a_device, vk14_threads_share_a_device: |driver| harmless(driver, || work(&gpu()?, 10));
-    dumps_do_not_disturb_threads, vk14_dumps_do_not_disturb_threads: |driver| {
+on_every_stack! {
+    threads_share_a_device, vk14_threads_share_a_device: |stack| harmless(stack, || work(&gpu()?, 10));
+    dumps_do_not_disturb_threads, vk14_dumps_do_not_disturb_threads: |stack| {
         for mode in MODES {
-            let outcome = Child::on(driver).set("markers", mode).run(work_among_dumps);
+            let outcome = Child::on(stack).set("markers", mode).run(work_among_dumps);
             for dump in &outcome.assert_success().dumps {
                 let kind = dump.report["verdict"]["kind"].as_str().unwrap();
                 assert!(["unknown", "no_command_running", "long_running"].contains(&kind), "{:#}", dump.report);

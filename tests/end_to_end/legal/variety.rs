@@ -3,18 +3,18 @@
 use anyhow::Result;
 use ash::ext::{conditional_rendering, multi_draw};
 use ash::vk;
-use crashtrace_scenes::{Buffer, Commands, Gpu, Image, Options, Push, Trap, shaders};
+use crashtrace_scenes::{Buffer, Commands, Gpu, Image, Options, Push, shaders};
 
 use super::recording::Counter;
 use super::{MODES, harmless};
 use crate::common::Child;
-use crate::support::{dump_in_trap, gpu_with};
+use crate::support::{dump_in_trap, gpu_with, trap};
 
-on_both_drivers! {
-    many_kinds_of_command_work, vk14_many_kinds_of_command_work: |driver| harmless(driver, || variety(false));
-    many_kinds_of_command_are_dumped, vk14_many_kinds_of_command_are_dumped: |driver| {
+on_every_stack! {
+    many_kinds_of_command_work, vk14_many_kinds_of_command_work: |stack| harmless(stack, || variety(false));
+    many_kinds_of_command_are_dumped, vk14_many_kinds_of_command_are_dumped: |stack| {
         for mode in MODES {
-            let outcome = Child::on(driver).set("markers", mode).run(|| variety(true));
+            let outcome = Child::on(stack).set("markers", mode).run(|| variety(true));
             let snapshot = outcome.assert_success().dump().snapshot();
             let commands = &snapshot.queues[0].submissions[0].batches[0].command_buffers[0].commands;
             let arguments = |name: &str| &commands.iter().find(|it| it.name == name).expect(name).arguments;
@@ -41,10 +41,7 @@ fn variety(hold: bool) -> Result<()> {
         ..Options::default()
     })?;
     let counter = Counter::new(&gpu)?;
-    let (trap, store) = (
-        Trap::new(&gpu)?,
-        gpu.compute("store", shaders::STORE_COMP, &[])?,
-    );
+    let (trap, store) = (trap(&gpu)?, gpu.compute("store", shaders::STORE_COMP, &[])?);
     let (arguments, pixels) = (gpu.buffer("arguments", 64)?, gpu.buffer("pixels", 64)?);
     let images = [gpu.image("from", 4)?, gpu.image("to", 4)?];
     let handle = gpu.command_buffer("frame", vk::CommandBufferLevel::PRIMARY)?;

@@ -6,24 +6,23 @@ use anyhow::Result;
 use ash::vk::{self, Handle};
 use crashtrace_scenes::{Gpu, Options, Pipeline};
 
-use super::{Shader, assert_blames, assert_no_code, check, check_probed, execute};
-use crate::common::{Driver, DumpFile};
+use super::{
+    Shader, assert_blames, assert_no_code, check, check_probed, check_unvalidated, execute,
+};
+use crate::common::DumpFile;
 use crate::support::{gpu, gpu_with};
 
-on_both_drivers! {
-    destroyed_modules_and_reused_handles, vk14_destroyed_modules_and_reused_handles: |driver| {
-        // Not under validation, whose handles are never reused.
-        check_probed(driver, reused_handles)
-    };
-    a_batch_that_partly_fails, vk14_a_batch_that_partly_fails: |driver| check(driver, partial_batch);
-    a_simulated_module_identifier, vk14_a_simulated_module_identifier: |driver| check_probed(driver, identifier);
-    a_simulated_pipeline_binary, vk14_a_simulated_pipeline_binary: |driver| check_probed(driver, binary);
+on_every_stack! {
+    destroyed_modules_and_reused_handles, vk14_destroyed_modules_and_reused_handles: |stack| check_probed(stack, reused_handles);
+    a_batch_that_partly_fails, vk14_a_batch_that_partly_fails: |stack| check(stack, partial_batch);
+    a_simulated_module_identifier, vk14_a_simulated_module_identifier: |stack| check_unvalidated(stack, identifier);
+    a_simulated_pipeline_binary, vk14_a_simulated_pipeline_binary: |stack| check_unvalidated(stack, binary);
 }
 
-#[test]
-#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
-fn vk14_an_inline_stage() {
-    check(Driver::Vk14, inline);
+on_the_new_driver! {
+    vk14_an_inline_stage: |stack| {
+        check(stack, inline);
+    };
 }
 
 fn create(gpu: &Gpu, info: vk::ComputePipelineCreateInfo) -> Result<Pipeline> {

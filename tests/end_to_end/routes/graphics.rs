@@ -5,18 +5,17 @@ use ash::vk;
 use crashtrace_scenes::{Gpu, Image, Options, Pipeline, shaders};
 
 use super::{Shader, assert_blames, check, execute};
-use crate::common::Driver;
 use crate::support::{gpu, gpu_with};
 
-on_both_drivers! {
-    a_whole_graphics_pipeline, vk14_a_whole_graphics_pipeline: |driver| check(driver, whole);
-    nested_pipeline_libraries, vk14_nested_pipeline_libraries: |driver| check(driver, libraries);
+on_every_stack! {
+    a_whole_graphics_pipeline, vk14_a_whole_graphics_pipeline: |stack| check(stack, whole);
+    nested_pipeline_libraries, vk14_nested_pipeline_libraries: |stack| check(stack, libraries);
 }
 
-#[test]
-#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
-fn vk14_mesh_and_task_shaders() {
-    check(Driver::Vk14, mesh);
+on_the_new_driver! {
+    vk14_mesh_and_task_shaders: |stack| {
+        check(stack, mesh);
+    };
 }
 
 const SIDE: u32 = 4;

@@ -17,9 +17,9 @@ use crashtrace_scenes::{Commands, Gpu, Push, Trap};
 pub use graphics::State;
 
 use crate::chain::{Layer, under};
-use crate::common::{Child, Driver, DumpFile, Outcome, dumps_so_far};
+use crate::common::{Child, DumpFile, Outcome, Stack, dumps_so_far};
 use crate::legal::harmless_under;
-use crate::support::{compile, dump_in_trap, hash, words};
+use crate::support::{compile, dump_in_trap, hash, trap, words};
 
 const HOLD: &str = "TEST_HOLD";
 const STRAY: &str = "TEST_STRAY";
@@ -35,27 +35,37 @@ layout(push_constant) uniform Push { Word target; };
 layout(constant_id = 7) const uint SEED = 1;
 ";
 
-fn check(driver: Driver, scene: fn() -> Result<()>) {
-    let child = Child::on(driver).validation();
+fn check(stack: Stack, scene: fn() -> Result<()>) {
+    let child = Child::on(stack).validation();
     check_under(&child, &child.clone().without_crashtrace(), scene);
 }
 
-fn check_probed(driver: Driver, scene: fn() -> Result<()>) {
+/// For features that only the probe has: the validation layer crashes on their structs.
+fn check_unvalidated(stack: Stack, scene: fn() -> Result<()>) {
     check_under(
-        &under(driver, &[Layer::Crashtrace, Layer::Probe]),
-        &under(driver, &[Layer::Probe]),
+        &under(stack, &[Layer::Crashtrace, Layer::Probe]),
+        &under(stack, &[Layer::Probe]),
+        scene,
+    );
+}
+
+/// Validation keeps the driver's handles here, for scenes that rely on their reuse.
+fn check_probed(stack: Stack, scene: fn() -> Result<()>) {
+    use Layer::*;
+    check_under(
+        &under(stack, &[Crashtrace, Validation, Probe]).unwrapped_handles(),
+        &under(stack, &[Validation, Probe]).unwrapped_handles(),
         scene,
     );
 }
 
 fn check_under(child: &Child, baseline: &Child, scene: fn() -> Result<()>) {
     harmless_under(child, baseline, scene);
-    child
-        .clone()
-        .env(HOLD, "1")
-        .run(scene)
-        .assert_success()
-        .dump();
+    // A dump holds the application's shaders, not their guarded forms.
+    for guard in ["suspects", "all"] {
+        let child = child.clone().shader_cache().set("guard", guard);
+        child.env(HOLD, "1").run(scene).assert_success().dump();
+    }
     let guarded = child.clone().set("guard", "all").env(STRAY, "1").run(scene);
     let unguarded = baseline.run(scene);
     let count = |outcome: &Outcome| outcome.assert_success().validation_messages().len();
@@ -147,7 +157,7 @@ fn specialization() -> &'static vk::SpecializationInfo<'static> {
 /// Runs what `body` records, which stores the constant through the address in the push constants.
 /// Returns the dump if the test wants the work held.
 fn execute(gpu: &Gpu, body: impl FnOnce(&Commands, Push)) -> Result<Option<DumpFile>> {
-    let trap = Trap::new(gpu)?;
+    let trap = if is_stray() { Trap::new(gpu) } else { trap(gpu) }?;
     let frame = [gpu.record("frame", |c| body(c, Push::new().address(trap.address())))?];
     let dump = if std::env::var_os(HOLD).is_some() {
         Some(dump_in_trap(gpu, &trap, &frame)?)

@@ -7,15 +7,15 @@ use crashtrace_scenes::{Gpu, Options, Pipeline};
 
 use super::{Shader, assert_blames, assert_no_code, check, execute, specialization};
 use crate::bare::Defer;
-use crate::common::{Driver, DumpFile};
+use crate::common::DumpFile;
 use crate::support::gpu_with;
 
-#[test]
-#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
-fn vk14_shader_objects() {
-    for scene in [compute, binary, vertex] {
-        check(Driver::Vk14, scene);
-    }
+on_the_new_driver! {
+    vk14_shader_objects: |stack| {
+        for scene in [compute, binary, vertex] {
+            check(stack, scene);
+        }
+    };
 }
 
 const RANGES: [vk::PushConstantRange; 1] = [vk::PushConstantRange {

@@ -8,23 +8,20 @@ use ash::vk;
 use crashtrace_scenes::{Gpu, Options, Pipeline};
 
 use super::{Shader, assert_blames, check, check_probed, check_under, execute};
-use crate::common::{Child, Driver};
+use crate::common::Child;
 use crate::support::gpu_with;
 
-#[test]
-#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
-fn vk14_ray_tracing() {
-    check(Driver::Vk14, || trace(false));
-    // Not under validation, which hands the driver a bad library when given an operation.
-    let child = Child::on(Driver::Vk14);
-    check_under(&child, &child.clone().without_crashtrace(), || trace(true));
-}
-
-/// lavapipe itself never defers.
-#[test]
-#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
-fn vk14_a_simulated_deferral_is_joined_on_another_thread() {
-    check_probed(Driver::Vk14, || trace(true));
+on_the_new_driver! {
+    vk14_ray_tracing: |stack| {
+        check(stack, || trace(false));
+        // Validation that wraps handles hands the driver a bad library when given an operation.
+        let child = Child::on(stack).validation().unwrapped_handles();
+        check_under(&child, &child.clone().without_crashtrace(), || trace(true));
+    };
+    /// lavapipe itself never defers.
+    vk14_a_simulated_deferral_is_joined_on_another_thread: |stack| {
+        check_probed(stack, || trace(true));
+    };
 }
 
 fn trace(deferred: bool) -> Result<()> {
