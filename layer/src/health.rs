@@ -1,5 +1,8 @@
 //! Failing open: a panic turns one feature off, and the application's call goes on.
 
+#[cfg(all(debug_assertions, target_os = "linux"))]
+pub mod plant;
+
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
@@ -31,7 +34,8 @@ impl Feature {
 
 pub struct Health {
     failed: AtomicU8,
-    planted: u8,
+    /// Each is sprung once, on whichever thread comes first.
+    planted: AtomicU8,
 }
 
 impl Health {
@@ -41,7 +45,7 @@ impl Health {
             .filter(|feature| is_planted(feature.name()));
         Self {
             failed: AtomicU8::new(0),
-            planted: planted.map(|feature| feature.bit()).sum(),
+            planted: AtomicU8::new(planted.map(|feature| feature.bit()).sum()),
         }
     }
 
@@ -57,10 +61,10 @@ impl Health {
             return None;
         }
         let outcome = contain(|| {
-            assert!(
-                !cfg!(debug_assertions) || self.planted & feature.bit() == 0,
-                "planted panic"
-            );
+            if cfg!(debug_assertions) && self.planted.load(Relaxed) != 0 {
+                let planted = self.planted.fetch_and(!feature.bit(), Relaxed);
+                assert!(planted & feature.bit() == 0, "planted panic");
+            }
             work()
         });
         if outcome.is_none() {
@@ -91,6 +95,8 @@ pub fn is_planted(part: &str) -> bool {
 /// `None` if the work panicked.
 #[inline]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
+    #[cfg(all(debug_assertions, target_os = "linux"))]
+    let work = || plant::around(work);
     panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 

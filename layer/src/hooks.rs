@@ -26,6 +26,8 @@ impl Hook {
     }
 
     fn function(&self) -> AnyFunction {
+        #[cfg(all(debug_assertions, target_os = "linux"))]
+        crate::health::plant::note_hook(self.name, self.function);
         // SAFETY: every table is made of `extern "system"` functions, and the caller knows which.
         unsafe { std::mem::transmute::<*const (), AnyFunction>(self.function) }
     }

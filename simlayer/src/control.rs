@@ -16,6 +16,7 @@ enum Request {
     StallAfter(u64),
     StallAtEnd,
     IsStalled,
+    WaitUntilIdle,
     Release,
     CutShort,
     Lose,
@@ -51,6 +52,7 @@ impl Device {
             Request::StallAtEnd => self.set_stall(Stall::AtEnd),
             Request::Release => self.set_stall(Stall::None),
             Request::CutShort => self.set_stall(Stall::CutShort),
+            Request::WaitUntilIdle => _ = self.drain(&[0, 1]),
             Request::Lose => self.lose(),
             Request::LoseIn(call) => {
                 *self.lose_in.lock() = Some((call, std::thread::current().id()))

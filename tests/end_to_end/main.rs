@@ -60,6 +60,7 @@ mod guards;
 mod legal;
 mod names;
 mod output;
+
 mod programs;
 mod routes;
 mod run;
@@ -67,4 +68,5 @@ mod sdk;
 mod shipping;
 mod stress;
 mod support;
+mod unseen_completion;
 mod vkcube;

@@ -4,7 +4,10 @@
  * - a queue that is created with flags;
  * - module identifiers and pipeline binaries, for compute pipelines. Either is the handle of a
  *   shader module that the test keeps alive;
- * - a ray-tracing pipeline that is really deferred: it is made when the operation is joined. */
+ * - a ray-tracing pipeline that is really deferred: it is made when the operation is joined. With
+ *   PROBE_THREAD_DONE set, the join does not tell that it is complete;
+ * - AMD's execution graphs and Arm's data graphs, when PROBE_GRAPHS is set. Such a pipeline is the
+ *   one that was last destroyed, as if its handle had been reused. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,12 +143,39 @@ static VkResult DeferredOperationJoinKHR(VkDevice device, VkDeferredOperationKHR
     if (deferred_result == VK_NOT_READY)
         deferred_result = NEXT(vkCreateRayTracingPipelinesKHR)(device, VK_NULL_HANDLE, VK_NULL_HANDLE, 1,
                                                                deferred_info, NULL, deferred_pipeline);
-    return VK_SUCCESS;
+    return getenv("PROBE_THREAD_DONE") ? VK_THREAD_DONE_KHR : VK_SUCCESS;
+}
+
+static uint32_t GetDeferredOperationMaxConcurrencyKHR(VkDevice device, VkDeferredOperationKHR operation) {
+    (void)device, (void)operation;
+    return deferred_result == VK_NOT_READY;
 }
 
 static VkResult GetDeferredOperationResultKHR(VkDevice device, VkDeferredOperationKHR operation) {
     (void)device, (void)operation;
     return deferred_result;
+}
+
+static VkPipeline last_destroyed;
+
+static void DestroyPipeline(VkDevice device, VkPipeline pipeline, const VkAllocationCallbacks *allocator) {
+    (void)device, (void)allocator;
+    last_destroyed = pipeline;
+}
+
+static VkResult CreateExecutionGraphPipelinesAMDX(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                                  const void *infos, const void *allocator,
+                                                  VkPipeline *pipelines) {
+    (void)device, (void)cache, (void)count, (void)infos, (void)allocator;
+    *pipelines = last_destroyed;
+    return VK_SUCCESS;
+}
+
+static VkResult CreateDataGraphPipelinesARM(VkDevice device, VkDeferredOperationKHR operation,
+                                            VkPipelineCache cache, uint32_t count, const void *infos,
+                                            const void *allocator, VkPipeline *pipelines) {
+    (void)operation;
+    return CreateExecutionGraphPipelinesAMDX(device, cache, count, infos, allocator, pipelines);
 }
 
 #define HOOK(function) if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)function
@@ -157,7 +187,13 @@ static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
     HOOK(QueueSubmit);
     HOOK(QueueBindSparse);
     HOOK(CreateComputePipelines);
+    if (getenv("PROBE_GRAPHS")) {
+        HOOK(DestroyPipeline);
+        HOOK(CreateExecutionGraphPipelinesAMDX);
+        HOOK(CreateDataGraphPipelinesARM);
+    }
     if (!next_device_proc(device, name)) return NULL;
+    HOOK(GetDeferredOperationMaxConcurrencyKHR);
     HOOK(CreateRayTracingPipelinesKHR);
     HOOK(DeferredOperationJoinKHR);
     HOOK(GetDeferredOperationResultKHR);

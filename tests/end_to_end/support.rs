@@ -146,16 +146,20 @@ pub fn logged(outcome: &Outcome) -> Vec<&str> {
         .collect()
 }
 
+pub fn layer_library() -> PathBuf {
+    Path::new(env!("CRASHTRACE_LAYER_DIR")).join(env!("CRASHTRACE_LAYER_LIBRARY"))
+}
+
 /// The commands of the system's Vulkan header, and those that the layer's library mentions.
 pub fn command_names() -> BTreeSet<CString> {
-    let layer = Path::new(env!("CRASHTRACE_LAYER_DIR")).join(env!("CRASHTRACE_LAYER_LIBRARY"));
+    let layer = layer_library();
     let kept = layer.with_extension("names");
     let age = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
     if age(&kept) <= age(&layer) {
         let mut grep = Command::new("grep");
         grep.args([
-            "-aohE",
-            "vk[A-Z][A-Za-z0-9]+",
+            "-aohP",
+            r"vk[A-Z][A-Za-z0-9]{2,80}(?=[\x00(])",
             "/usr/include/vulkan/vulkan_core.h",
         ]);
         let found = tool(grep.arg(&layer).env("LC_ALL", "C"));
@@ -165,6 +169,8 @@ pub fn command_names() -> BTreeSet<CString> {
         file.persist(&kept).unwrap();
     }
     let names = std::fs::read_to_string(kept).unwrap();
-    let of_vulkan = names.lines().filter(|name| !name.contains("Crashtrace"));
-    of_vulkan.map(|name| CString::new(name).unwrap()).collect()
+    names
+        .lines()
+        .map(|name| CString::new(name).unwrap())
+        .collect()
 }

@@ -47,6 +47,12 @@ pub fn has_memory(object_type: vk::ObjectType) -> bool {
     )
 }
 
+/// Whether destroying one too early is a cause that a report may name.
+fn is_used_by_shaders(object_type: vk::ObjectType) -> bool {
+    use vk::ObjectType as Type;
+    has_memory(object_type) || matches!(object_type, Type::IMAGE_VIEW | Type::BUFFER_VIEW)
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub object_type: vk::ObjectType,
@@ -214,7 +220,13 @@ pub unsafe fn created<H: Handle + Copy>(
 /// This goes on after tracking has failed: else the poller would query destroyed semaphores, and a
 /// reused handle would bring up another object's template or marker policy.
 pub fn destroyed(device: &Device, key: impl Into<Key>) {
-    crate::health::contain(|| device.objects.bury(device, [key.into()]));
+    let key = key.into();
+    if is_used_by_shaders(key.object_type) && !device.crashes.is_lost() {
+        // An event, a query or mapped memory may have told the application that its work is over.
+        let poll = || crate::queues::fences::poll_for_application(device);
+        device.health.run(crate::health::Feature::Submissions, poll);
+    }
+    crate::health::contain(|| device.objects.bury(device, [key]));
 }
 
 /// The hook of a create call that only has to note the new object.

@@ -1,5 +1,7 @@
 //! Shader modules, pipelines and shader objects. They hold their code by hash.
 
+mod graphs;
+
 use ash::vk;
 use crashtrace_dump::{ShaderCode, ShaderUse};
 
@@ -9,6 +11,7 @@ use crate::device::{self, Device};
 use crate::ffi::{self, Allocator};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::profile::compiled::Capture;
+use graphs::{create_data_graphs, create_execution_graphs};
 
 hook_table! {
     create_module: c"vkCreateShaderModule",
@@ -17,6 +20,8 @@ hook_table! {
     create_compute: c"vkCreateComputePipelines",
     create_ray_tracing: c"vkCreateRayTracingPipelinesKHR",
     create_ray_tracing_nv: c"vkCreateRayTracingPipelinesNV",
+    create_execution_graphs: c"vkCreateExecutionGraphPipelinesAMDX",
+    create_data_graphs: c"vkCreateDataGraphPipelinesARM",
     destroy_pipeline: c"vkDestroyPipeline",
     create_shaders: c"vkCreateShadersEXT",
     destroy_shader: c"vkDestroyShaderEXT",
@@ -25,6 +30,7 @@ hook_table! {
     destroy_operation: c"vkDestroyDeferredOperationKHR",
     join_operation: c"vkDeferredOperationJoinKHR",
     operation_result: c"vkGetDeferredOperationResultKHR",
+    operation_concurrency: c"vkGetDeferredOperationMaxConcurrencyKHR",
 }
 
 /// Pipelines whose handles the driver will write when a deferred operation completes.
@@ -186,6 +192,22 @@ unsafe extern "system" fn shader_binary(
 
 impl Deferred {
     /// # Safety
+    /// The create call has given `result`, and has not yet returned to the application.
+    unsafe fn follow(
+        self,
+        objects: &Objects,
+        operation: vk::DeferredOperationKHR,
+        result: vk::Result,
+    ) {
+        if result == vk::Result::OPERATION_DEFERRED_KHR {
+            swap_deferred(objects, operation, Some(self));
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { self.complete(objects) };
+        }
+    }
+
+    /// # Safety
     /// The driver has written the handles, and the application has not yet been told so.
     unsafe fn complete(self, objects: &Objects) {
         // SAFETY: the caller's promise.
@@ -253,11 +275,7 @@ unsafe extern "system" fn create_ray_tracing(
                 handles_address: out as usize,
                 shaders: shaders.unwrap_or_default(),
             };
-            if result == vk::Result::OPERATION_DEFERRED_KHR {
-                swap_deferred(objects, operation, Some(pipelines));
-            } else {
-                pipelines.complete(objects);
-            }
+            pipelines.follow(objects, operation, result);
         });
         if let Some(capture) = capture {
             capture.keep(device, ffi::slice(out, count));
@@ -312,6 +330,27 @@ unsafe extern "system" fn operation_result(
             operation_completed(device, operation);
         }
         result
+    }
+}
+
+/// Zero tells the application that the operation is complete, and so that it may free the handles.
+unsafe extern "system" fn operation_concurrency(
+    handle: vk::Device,
+    operation: vk::DeferredOperationKHR,
+) -> u32 {
+    // SAFETY: valid usage.
+    unsafe {
+        let Some(device) = device::of(handle) else {
+            return 0;
+        };
+        let threads = (device
+            .next
+            .deferred
+            .get_deferred_operation_max_concurrency_khr)(handle, operation);
+        if threads == 0 {
+            _ = operation_result(handle, operation);
+        }
+        threads
     }
 }
 

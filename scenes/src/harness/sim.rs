@@ -88,6 +88,11 @@ impl<'a> Sim<'a> {
         Ok(())
     }
 
+    /// Waits for all work without a Vulkan call, so no layer above learns of its end.
+    pub fn wait_until_idle(&self) {
+        self.send(json!("wait_until_idle"));
+    }
+
     /// The stalled batch runs after all.
     pub fn release(&self) {
         self.send(json!("release"));

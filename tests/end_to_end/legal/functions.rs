@@ -20,7 +20,8 @@ on_every_stack! {
 }
 
 fn not_enabled() -> Result<()> {
-    let names = command_names();
+    let mut names = command_names();
+    names.retain(|name| !name.to_string_lossy().contains("Crashtrace"));
     for version in [vk::API_VERSION_1_0, vk::API_VERSION_1_3] {
         let instance = Instance::new(Some(version), &[])?;
         let device = instance.plain_device()?;

@@ -9,7 +9,8 @@ use crashtrace_scenes::{Gpu, Options, Pipeline};
 use super::{
     Shader, assert_blames, assert_no_code, check, check_probed, check_unvalidated, execute,
 };
-use crate::common::DumpFile;
+use crate::chain::{Layer, under};
+use crate::common::{Driver, DumpFile};
 use crate::support::{gpu, gpu_with};
 
 on_every_stack! {
@@ -23,6 +24,44 @@ on_the_new_driver! {
     vk14_an_inline_stage: |stack| {
         check(stack, inline);
     };
+}
+
+#[test]
+fn a_simulated_graph_is_not_taken_for_the_dead_pipeline_whose_handle_it_has() {
+    let child = under(Driver::System, &[Layer::Crashtrace, Layer::Probe]);
+    let child = child.env("PROBE_GRAPHS", "1").env(super::HOLD, "1");
+    for command in [
+        "vkCreateExecutionGraphPipelinesAMDX",
+        "vkCreateDataGraphPipelinesARM",
+    ] {
+        let outcome = child.run_with(command, graph);
+        let report = outcome.assert_success().report();
+        assert_eq!(report["suspects"][0]["pipeline"], "graph", "{report:#}");
+        assert_eq!(outcome.dump().shaders(), [""; 0]);
+    }
+}
+
+fn graph(command: &str) -> Result<()> {
+    type Amd = unsafe extern "system" fn(vk::Device, u64, u32, usize, usize, &mut u64) -> i32;
+    type Arm = unsafe extern "system" fn(vk::Device, u64, u64, u32, usize, usize, &mut u64) -> i32;
+    let (gpu, shader) = (gpu()?, Shader::storing("dead", "comp"));
+    let info = vk::ComputePipelineCreateInfo::default().stage(shader.with_module(&gpu)?);
+    let pipeline = create(&gpu, info)?;
+    gpu.name(pipeline.handle, "dead");
+    gpu.destroy(pipeline.handle);
+    let function = gpu.function(&std::ffi::CString::new(command)?).unwrap();
+    let (device, mut handle) = (gpu.device.handle(), 0);
+    // SAFETY: these are the commands' types, and the probe reads no create info.
+    let result = unsafe {
+        use std::mem::transmute_copy;
+        match command.ends_with("AMDX") {
+            true => transmute_copy::<_, Amd>(&function)(device, 0, 1, 0, 0, &mut handle),
+            false => transmute_copy::<_, Arm>(&function)(device, 0, 0, 1, 0, 0, &mut handle),
+        }
+    };
+    assert_eq!((result, handle), (0, pipeline.handle.as_raw()));
+    gpu.name(pipeline.handle, "graph");
+    dispatch(&gpu, &pipeline).map(drop)
 }
 
 fn create(gpu: &Gpu, info: vk::ComputePipelineCreateInfo) -> Result<Pipeline> {

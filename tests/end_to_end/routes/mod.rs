@@ -157,7 +157,11 @@ fn specialization() -> &'static vk::SpecializationInfo<'static> {
 /// Runs what `body` records, which stores the constant through the address in the push constants.
 /// Returns the dump if the test wants the work held.
 fn execute(gpu: &Gpu, body: impl FnOnce(&Commands, Push)) -> Result<Option<DumpFile>> {
-    let trap = if is_stray() { Trap::new(gpu) } else { trap(gpu) }?;
+    let trap = if is_stray() {
+        Trap::new(gpu)
+    } else {
+        trap(gpu)
+    }?;
     let frame = [gpu.record("frame", |c| body(c, Push::new().address(trap.address())))?];
     let dump = if std::env::var_os(HOLD).is_some() {
         Some(dump_in_trap(gpu, &trap, &frame)?)

@@ -5,9 +5,10 @@ use ash::khr::{
     acceleration_structure, deferred_host_operations, pipeline_library, ray_tracing_pipeline,
 };
 use ash::vk;
-use crashtrace_scenes::{Gpu, Options, Pipeline};
+use crashtrace_scenes::{Gpu, HostPages, Options, Pipeline};
 
 use super::{Shader, assert_blames, check, check_probed, check_under, execute};
+use crate::chain::{Layer::*, under};
 use crate::common::Child;
 use crate::support::gpu_with;
 
@@ -21,6 +22,10 @@ on_the_new_driver! {
     /// lavapipe itself never defers.
     vk14_a_simulated_deferral_is_joined_on_another_thread: |stack| {
         check_probed(stack, || trace(true));
+    };
+    vk14_a_simulated_deferral_is_known_to_be_over_by_its_concurrency: |stack| {
+        let child = |layers| under(stack, layers).env("PROBE_THREAD_DONE", "1");
+        check_under(&child(&[Crashtrace, Probe]), &child(&[Probe]), || trace(true));
     };
 }
 
@@ -97,7 +102,8 @@ fn create(
 ) -> Result<vk::Pipeline> {
     let rays = ray_tracing_pipeline::Device::new(&gpu.instance, &gpu.device);
     let operations = deferred_host_operations::Device::new(&gpu.instance, &gpu.device);
-    let mut pipeline = vk::Pipeline::null();
+    let page = HostPages::new(4096, 0)?;
+    let place = page.pointer().cast::<vk::Pipeline>();
     // SAFETY: the info and the place for the handle live until the operation has completed.
     unsafe {
         let operation = if deferred {
@@ -106,30 +112,31 @@ fn create(
             Default::default()
         };
         let create = rays.fp().create_ray_tracing_pipelines_khr;
-        match create(
-            gpu.device.handle(),
-            operation,
-            Default::default(),
-            1,
-            info,
-            std::ptr::null(),
-            &mut pipeline,
-        ) {
-            vk::Result::OPERATION_DEFERRED_KHR => {
-                std::thread::scope(|scope| {
-                    scope
-                        .spawn(|| operations.deferred_operation_join(operation))
-                        .join()
-                        .unwrap()
-                })?;
-                operations.get_deferred_operation_result(operation)?;
+        let (device, cache) = (gpu.device.handle(), Default::default());
+        let result = create(device, operation, cache, 1, info, std::ptr::null(), place);
+        if result == vk::Result::OPERATION_DEFERRED_KHR {
+            let join = || operations.deferred_operation_join(operation);
+            match std::thread::scope(|scope| scope.spawn(join).join().unwrap()) {
+                Err(vk::Result::THREAD_DONE_KHR) => {
+                    assert_eq!(
+                        operations.get_deferred_operation_max_concurrency(operation),
+                        0
+                    )
+                }
+                joined => joined?,
             }
-            vk::Result::OPERATION_NOT_DEFERRED_KHR => {}
-            other => other.result()?,
+        } else if result != vk::Result::OPERATION_NOT_DEFERRED_KHR {
+            result.result()?;
+        }
+        // The application knows that the operation is over, so it may free that place.
+        let pipeline = place.read();
+        page.set_accessible(false)?;
+        if deferred {
+            operations.get_deferred_operation_result(operation)?;
         }
         operations.destroy_deferred_operation(operation, None);
+        Ok(gpu.own(pipeline, "rays"))
     }
-    Ok(gpu.own(pipeline, "rays"))
 }
 
 fn binding_table(gpu: &Gpu, handle: &[u8]) -> Result<vk::StridedDeviceAddressRegionKHR> {
