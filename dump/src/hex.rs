@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error, ser};
+
+/// A dump holds some hundred thousand of these values, and the formatting macros are slow.
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 /// An address, a handle or a mask: `"0x1f00"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,7 +19,12 @@ impl fmt::Display for Hex {
 
 impl Serialize for Hex {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        let mut text = *b"0x0000000000000000";
+        let length = 2 + (self.0 | 1).ilog2() as usize / 4 + 1;
+        for (index, digit) in text[2..length].iter_mut().rev().enumerate() {
+            *digit = DIGITS[(self.0 >> (4 * index)) as usize & 15];
+        }
+        serializer.serialize_str(str::from_utf8(&text[..length]).map_err(ser::Error::custom)?)
     }
 }
 
@@ -36,9 +44,9 @@ pub struct HexBytes(pub Vec<u8>);
 
 impl fmt::Display for HexBytes {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .iter()
-            .try_for_each(|byte| write!(formatter, "{byte:02x}"))
+        let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        let digits = digits.map(|digit| char::from(DIGITS[usize::from(digit)]));
+        formatter.write_str(&digits.collect::<String>())
     }
 }
 

@@ -55,7 +55,7 @@ impl Health {
     }
 
     /// Runs the layer's own work for a feature, unless that has failed before.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn run<T>(&self, feature: Feature, work: impl FnOnce() -> T) -> Option<T> {
         if !self.works(feature) {
             return None;
@@ -93,7 +93,7 @@ pub fn is_planted(part: &str) -> bool {
 }
 
 /// `None` if the work panicked.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn contain<T>(work: impl FnOnce() -> T) -> Option<T> {
     #[cfg(all(debug_assertions, target_os = "linux"))]
     let work = || plant::around(work);

@@ -88,17 +88,37 @@ impl Shard {
         unsafe { std::slice::from_raw_parts(self.buckets.load(Acquire), mask + 1) }
     }
 
-    /// Null if there is none.
+    /// Null if there is none. Most keys lie in the first bucket that they try.
     #[inline(always)]
     fn find(&self, key: u64) -> *mut () {
         let version = self.version.load(Acquire);
+        let at = hash(key).1 & self.mask.load(Acquire);
+        // SAFETY: as in `table`.
+        let bucket = unsafe { &*self.buckets.load(Acquire).add(at) };
+        let (found, entry) = (bucket.key.load(Relaxed), bucket.entry.load(Relaxed));
+        if found == key && self.is_unchanged(version) {
+            entry
+        } else {
+            self.find_further(key)
+        }
+    }
+
+    #[inline(never)]
+    fn find_further(&self, key: u64) -> *mut () {
+        let version = self.version.load(Acquire);
         let entry = search(self.table(), key).1.entry.load(Relaxed);
-        fence(Acquire);
-        if self.version.load(Relaxed) == version & !1 {
+        if self.is_unchanged(version) {
             entry
         } else {
             self.find_after_change(key)
         }
+    }
+
+    /// Whether no change has overlapped the reads since `version` was loaded.
+    #[inline(always)]
+    fn is_unchanged(&self, version: u64) -> bool {
+        fence(Acquire);
+        self.version.load(Relaxed) == version & !1
     }
 
     #[cold]

@@ -12,10 +12,13 @@ use crate::objects::Key;
 use crate::queues::execution::Execution;
 use crate::record::arguments::{Member, View};
 use crate::record::recording::{Entry, Recording};
-use crate::record::schema::{Count, Kind, Role};
+use crate::record::schema::{Count, Field, Kind, Role};
 
-/// Past this many commands only actions keep their arguments, to bound the dump's time and memory.
-const MAX_COMMANDS_WITH_ARGUMENTS: usize = 50_000;
+/// With more commands than this, those that cannot be suspects keep their arguments only around the
+/// place where the GPU stands. That bounds the dump's time and memory.
+const MAX_COMMANDS_IN_FULL: usize = 50_000;
+const LEAD_IN: usize = 1000;
+const MAX_AROUND: usize = 4000;
 
 /// Executions in their stored order, each with the states of its markers.
 pub type Runs<'a, 'b> = &'a mut dyn Iterator<Item = (&'b Execution, &'b [MarkerState])>;
@@ -23,21 +26,24 @@ pub type Runs<'a, 'b> = &'a mut dyn Iterator<Item = (&'b Execution, &'b [MarkerS
 pub struct Decoder<'a> {
     pub device: &'a Device,
     pub catalog: &'a mut Catalog,
-    decoded: usize,
+    is_long: bool,
+    /// How many more commands that cannot be suspects may keep their arguments.
+    arguments_left: usize,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(device: &'a Device, catalog: &'a mut Catalog) -> Self {
+    pub fn new(device: &'a Device, catalog: &'a mut Catalog, commands: usize) -> Self {
+        let is_long = commands > MAX_COMMANDS_IN_FULL;
         Self {
             device,
             catalog,
-            decoded: 0,
+            is_long,
+            arguments_left: if is_long { MAX_AROUND } else { usize::MAX },
         }
     }
 
     pub fn gap(&self) -> Option<String> {
-        (self.decoded > MAX_COMMANDS_WITH_ARGUMENTS)
-            .then(|| format!("past the first {MAX_COMMANDS_WITH_ARGUMENTS} pending commands, only actions have their arguments listed"))
+        self.is_long.then(|| format!("with more than {MAX_COMMANDS_IN_FULL} commands pending, binds and barriers have their arguments listed only around the first unreached marker"))
     }
 
     /// Takes the next execution and those of its secondaries.
@@ -58,9 +64,20 @@ impl<'a> Decoder<'a> {
         buffer.finished = execution.is_superseded()
             && !recording.simultaneous
             && !states.contains(&MarkerState::NotReached);
-        buffer.commands = recording
+        let open = recording
+            .marks
             .iter()
-            .map(|entry| self.command(execution, recording, &entry, runs))
+            .zip(states)
+            .find(|(_, state)| **state != MarkerState::Reached);
+        let first_in_full = match open {
+            _ if !self.is_long || states.is_empty() => 0,
+            Some((mark, _)) => (mark.before as usize).saturating_sub(LEAD_IN),
+            None => usize::MAX,
+        };
+        buffer.commands = (recording.iter().enumerate())
+            .map(|(index, entry)| {
+                self.command(execution, recording, &entry, index >= first_in_full, runs)
+            })
             .collect();
         let marker = |(mark, state): (&crate::markers::Mark, &MarkerState)| dump::Marker {
             before: mark.before,
@@ -85,6 +102,7 @@ impl<'a> Decoder<'a> {
         execution: &Execution,
         recording: &Recording,
         entry: &Entry,
+        is_near_the_front: bool,
         runs: Runs,
     ) -> dump::Command {
         let (Some(info), Some(view)) = (
@@ -99,13 +117,19 @@ impl<'a> Decoder<'a> {
             };
         };
         let mut command = dump::Command {
-            name: info.hook.name.to_string_lossy().into_owned(),
+            name: info.hook.name.to_str().unwrap_or_default().into(),
             ..Default::default()
         };
-        self.decoded += 1;
-        if self.decoded <= MAX_COMMANDS_WITH_ARGUMENTS
-            || matches!(info.role, Role::Action(_) | Role::Indirect(..))
-        {
+        let may_be_suspect = matches!(
+            info.role,
+            Role::Action(_)
+                | Role::Indirect(..)
+                | Role::WaitEvents
+                | Role::BeginRenderPass
+                | Role::BeginRendering
+        );
+        if may_be_suspect || (is_near_the_front && self.arguments_left > 0) {
+            self.arguments_left -= usize::from(!may_be_suspect);
             command.arguments = self.members(view, recording.epoch, &mut command.objects);
         }
         command.effect = self.effect(
@@ -127,14 +151,14 @@ impl<'a> Decoder<'a> {
         epoch: u64,
         objects: &mut Vec<(String, ObjectId)>,
     ) -> Map<String, Value> {
-        view.members()
-            .map(|member| {
-                (
-                    member.field.name.into(),
-                    self.member(member, epoch, objects),
-                )
-            })
-            .collect()
+        let mut members = Map::with_capacity(view.layout.values.len() + view.layout.pointers.len());
+        for member in view.members() {
+            members.insert(
+                member.field.name.into(),
+                self.member(member, epoch, objects),
+            );
+        }
+        members
     }
 
     fn member(
@@ -144,19 +168,18 @@ impl<'a> Decoder<'a> {
         objects: &mut Vec<(String, ObjectId)>,
     ) -> Value {
         let field = member.field;
-        let mut values: Vec<Value> = match (field.kind, field.count) {
+        let value = match (field.kind, field.count) {
             (_, Count::Text) => return String::from_utf8_lossy(member.bytes()).into(),
             (Kind::Byte, Count::At(_) | Count::Fixed(_)) => {
                 return HexBytes(member.bytes().to_vec()).to_string().into();
             }
-            (Kind::Struct(_), _) => member
-                .structs()
-                .map(|view| self.members(view, epoch, objects).into())
-                .collect(),
-            (kind, _) => member
-                .numbers()
-                .map(|number| scalar(kind, number))
-                .collect(),
+            (Kind::Struct(_), _) => one_or_all(
+                field,
+                member
+                    .structs()
+                    .map(|view| self.members(view, epoch, objects).into()),
+            ),
+            (kind, _) => one_or_all(field, member.numbers().map(|number| scalar(kind, number))),
         };
         if let Kind::Handle(object_type) = field.kind {
             let keys = member
@@ -167,11 +190,14 @@ impl<'a> Decoder<'a> {
                 .filter_map(|key| self.catalog.refer(key, epoch));
             objects.extend(known.map(|id| (field.name.into(), id)));
         }
-        if field.count == Count::One {
-            values.pop().unwrap_or_default()
-        } else {
-            values.into()
-        }
+        value
+    }
+}
+
+fn one_or_all(field: &Field, mut values: impl Iterator<Item = Value>) -> Value {
+    match field.count {
+        Count::One => values.next().unwrap_or_default(),
+        _ => values.collect(),
     }
 }
 

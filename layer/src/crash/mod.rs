@@ -160,11 +160,11 @@ pub fn on_failed_creation(instance: &Instance, hardware: &Hardware) {
             detail: Some("vkCreateDevice".into()),
             ..Cause::default()
         };
-        let dump = Dump {
+        let mut dump = Dump {
             snapshot: observe::surroundings(instance, hardware, &cause),
             ..Dump::default()
         };
-        pipeline::analyse_and_write(&instance.settings, dump, None)
+        pipeline::analyse_and_write(&instance.settings, &mut dump, None)
     });
 }
 

@@ -124,7 +124,12 @@ impl Observation {
             .and_then(|last| *last)
             .map(|last| milliseconds(self.now, last));
 
-        let mut decoder = Decoder::new(device, &mut self.catalog);
+        let commands = (self.queues.iter().flat_map(|queue| &queue.submissions))
+            .filter(|(submission, reading)| is_unfinished(submission, reading))
+            .flat_map(|(submission, _)| &submission.executions)
+            .filter_map(|execution| Some(execution.recording.as_ref()?.entries.len()))
+            .sum();
+        let mut decoder = Decoder::new(device, &mut self.catalog, commands);
         for FrozenQueue {
             mut description,
             submissions,

@@ -48,18 +48,19 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
     let asks_driver = faults::can_query(device, is_lost);
     let asks_application = callbacks::can_add_to_dump(device);
     // Either step may end the process, so all that is known goes to disk before it.
-    let write_early = |dump: &Dump, during: &str, earlier| {
-        let mut early = dump.clone();
-        early
-            .snapshot
+    let write_early = |dump: &mut Dump, during: &str, earlier| {
+        dump.snapshot
             .gaps
             .push(format!("the process ended while {during} ran"));
-        analyse_and_write(settings, early, earlier)
+        let path = analyse_and_write(settings, dump, earlier);
+        dump.snapshot.gaps.pop();
+        dump.report = None;
+        path
     };
     let mut path = None;
     if asks_driver || asks_application {
         path = write_early(
-            &dump,
+            &mut dump,
             "the driver's fault query or the application's callbacks",
             path,
         );
@@ -74,13 +75,13 @@ pub(super) fn run(device: &Arc<Device>, cause: &Cause) -> Option<PathBuf> {
                 .push("the driver did not answer the fault query in time".into()),
         }
         if asks_application {
-            path = write_early(&dump, "the application's callbacks", path);
+            path = write_early(&mut dump, "the application's callbacks", path);
         }
     }
     if asks_application {
         callbacks::add_to_dump(device, &in_flight, &mut dump);
     }
-    let path = analyse_and_write(settings, dump, path);
+    let path = analyse_and_write(settings, &mut dump, path);
 
     *device.crashes.latest.lock() = (
         if path.is_some() {
@@ -107,15 +108,15 @@ fn add_guard(device: &Arc<Device>, snapshot: &mut Snapshot) {
 /// Writes a new file, or replaces the earlier version. Gives the path of the best version on disk.
 pub(super) fn analyse_and_write(
     settings: &Settings,
-    dump: Dump,
+    dump: &mut Dump,
     earlier: Option<PathBuf>,
 ) -> Option<PathBuf> {
-    let shared = Arc::new(dump);
+    let shared = Arc::new(std::mem::take(dump));
     let report = contents::report(settings, &shared);
-    let mut dump = Arc::unwrap_or_clone(shared);
+    *dump = Arc::unwrap_or_clone(shared);
     dump.report = report;
     let Some(path) = earlier else {
-        return save(settings, &dump);
+        return save(settings, dump);
     };
     if let Err(error) = dump.replace(&path) {
         log::warn(format_args!(

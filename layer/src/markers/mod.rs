@@ -66,18 +66,38 @@ impl Marking {
 pub struct Writer<'a> {
     pub device: &'a Device,
     pub handle: vk::CommandBuffer,
-    pub policy: Policy,
+    pub policy: &'a Policy,
     pub log: &'a mut Recording,
     pub marking: &'a mut Marking,
+    /// The policy's, unless this one command is to be marked exactly.
+    placement: Placement,
 }
 
-impl Writer<'_> {
-    /// Says whether `after_action` is needed.
+impl<'a> Writer<'a> {
     #[inline]
+    pub fn new(
+        device: &'a Device,
+        handle: vk::CommandBuffer,
+        policy: &'a Policy,
+        log: &'a mut Recording,
+        marking: &'a mut Marking,
+    ) -> Self {
+        Self {
+            device,
+            handle,
+            policy,
+            log,
+            marking,
+            placement: policy.placement,
+        }
+    }
+
+    /// Says whether `after_action` is needed.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn before_action(&mut self, work: Work) -> bool {
         self.settle();
         if self.marking.exact >> work as u8 & 1 != 0 {
-            self.policy = self.policy.exact();
+            self.placement = self.policy.exact().placement;
         }
         let placement = self.placement();
         match placement {
@@ -117,11 +137,11 @@ impl Writer<'_> {
     }
 
     pub fn after_action(&mut self) {
-        self.policy = self.policy.exact();
+        self.placement = self.policy.exact().placement;
         self.mark_completion();
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn before_barrier(&mut self) {
         self.settle();
         if self.placement() == Placement::AtBarriers
@@ -218,7 +238,7 @@ impl Writer<'_> {
     }
 
     /// Called for the commands that show that no suspended pass is waiting to be resumed.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn settle(&mut self) {
         if !self.marking.in_pass {
             self.log.ends_suspended = Some(false);
@@ -243,7 +263,7 @@ impl Writer<'_> {
         if unmarkable || gave_up || (in_pass && self.policy.backend == MarkerBackend::Portable) {
             return Placement::Nowhere;
         }
-        self.policy.placement
+        self.placement
     }
 
     fn mark_pass_boundary(&mut self) {

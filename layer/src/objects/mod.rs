@@ -30,6 +30,7 @@ use history::History;
 /// only together with an epoch.
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 
+#[inline]
 pub fn epoch() -> u64 {
     EPOCH.load(Relaxed)
 }

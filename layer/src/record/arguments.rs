@@ -127,6 +127,7 @@ mod tests {
 
     use super::*;
     use crate::generated::commands::COMMANDS;
+    use crate::record::pack::Room;
 
     fn stored<'a>(bytes: &'a mut Vec<u8>, name: &CStr, words: &[u64]) -> View<'a> {
         let layout = &COMMANDS
@@ -135,7 +136,13 @@ mod tests {
             .unwrap()
             .arguments;
         // SAFETY: each test passes valid arguments.
-        unsafe { (layout.pack)(bytes, words.as_ptr().cast()) };
+        while Room::of(bytes, |room| unsafe {
+            (layout.pack)(room, words.as_ptr().cast())
+        })
+        .is_none()
+        {
+            bytes.reserve_exact(bytes.capacity() + 1);
+        }
         View { bytes, layout }
     }
 

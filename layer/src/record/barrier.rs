@@ -75,7 +75,7 @@ pub unsafe fn record_dependencies(log: &mut Recording, info: &vk::DependencyInfo
 ///
 /// # Safety
 /// `words` are valid arguments of a barrier command with this role, and `next` is the next layer's function for it.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn pass_on_with_marker(
     writer: &mut Writer,
     role: Role,

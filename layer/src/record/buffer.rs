@@ -91,13 +91,7 @@ impl CommandBuffer {
     pub unsafe fn writer(&self) -> Writer<'_> {
         // SAFETY: the caller's promise.
         let Recorder { log, marking } = unsafe { &mut *self.recorder.get() };
-        Writer {
-            device: &self.device,
-            handle: self.handle,
-            policy: self.policy,
-            log,
-            marking,
-        }
+        Writer::new(&self.device, self.handle, &self.policy, log, marking)
     }
 }
 

@@ -12,11 +12,11 @@ use ash::vk;
 
 use crate::device;
 use crate::ffi::AnyFunction;
+use crate::generated::commands::COMMANDS;
 use crate::health::Feature;
 use crate::markers::Writer;
 use buffer::CommandBuffer;
 use roles::Next;
-use schema::CommandInfo;
 
 /// The hook of one `vkCmd*`.
 macro_rules! command_hook {
@@ -26,7 +26,7 @@ macro_rules! command_hook {
             let words = [$($crate::record::Word::word($argument)),*];
             // SAFETY: valid usage, and the next function is the one of this name.
             unsafe {
-                let Some(call) = $crate::record::enter(handle, $index, &COMMANDS[$index], &words) else { return Default::default() };
+                let Some(call) = $crate::record::enter::<$index>(handle, &words) else { return Default::default() };
                 let result = std::mem::transmute::<$crate::ffi::AnyFunction, Next>(call.next)(handle $(, $argument)*);
                 call.leave();
                 result
@@ -69,33 +69,39 @@ pub struct Call<'a> {
 
 /// Records a command. `None` means that nothing is left to pass on.
 ///
-/// It is inlined into each hook, where `info` is a constant: only what that command needs is left.
+/// Each hook has its own copy, in which only what that command needs is left.
 ///
 /// # Safety
-/// `info` is `COMMANDS[command]`, and `words` are its valid arguments on this command buffer.
+/// `words` are valid arguments of `COMMANDS[COMMAND]` on this command buffer.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub unsafe fn enter<'a>(
+pub unsafe fn enter<'a, const COMMAND: u16>(
     handle: vk::CommandBuffer,
-    command: u16,
-    info: &CommandInfo,
     words: &[u64],
 ) -> Option<Call<'a>> {
     // SAFETY: the caller's promise.
     unsafe {
         let Some(buffer) = CommandBuffer::of(handle) else {
             return Some(Call {
-                next: next_of_unknown(handle, command)?,
+                next: next_of_unknown(handle, COMMAND)?,
                 follow_up: None,
             });
         };
-        let next = buffer.device.next.commands[usize::from(command)]?;
+        let next = buffer.device.next.commands[usize::from(COMMAND)]?;
         match buffer
             .device
             .health
             .run(
                 Feature::Recording,
                 #[cfg_attr(not(debug_assertions), inline(always))]
-                || roles::record(&mut buffer.writer(), command, info, words, next),
+                || {
+                    roles::record(
+                        &mut buffer.writer(),
+                        COMMAND,
+                        const { &COMMANDS[COMMAND as usize] },
+                        words,
+                        next,
+                    )
+                },
             )
             .unwrap_or(Next::PassOn)
         {
@@ -144,7 +150,7 @@ pub fn checkpoint(Writer { device, log, .. }: Writer, marker: u64) {
     device.health.run(Feature::Recording, || {
         if !log.is_full() {
             let extra = recording::extend(&mut log.handles, [marker]);
-            log.push(recording::CHECKPOINT, &extra);
+            log.push(recording::CHECKPOINT, &extra, |room| Some(room));
         }
     });
 }

@@ -4,7 +4,9 @@
 //! a count and the elements. Each layout has its own function, in which all sizes are constants.
 
 use std::ffi::CStr;
-use std::{ptr, slice};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr::{self, NonNull};
 
 use super::schema::{Count, Field, Kind};
 
@@ -16,9 +18,89 @@ const MAX_BYTES: usize = 4096;
 /// A count takes one byte, or this byte and two more.
 pub const LONG_COUNT: u8 = u8::MAX;
 
+/// Gives the room that is left, or `None` if there was too little.
+///
 /// # Safety
 /// The pointer leads to a valid struct of the layout that has this function.
-pub type Pack = unsafe fn(&mut Vec<u8>, *const u8);
+pub type Pack = unsafe fn(Room, *const u8) -> Option<Room>;
+
+/// The unused end of the log. Unlike a `Vec`'s length, it stays in registers from one store to the next.
+#[derive(Clone, Copy)]
+pub struct Room<'a> {
+    at: NonNull<u8>,
+    left: usize,
+    /// Invariant, so that the room of one list cannot pass for that of another.
+    log: PhantomData<*mut &'a ()>,
+}
+
+impl Room<'_> {
+    /// Appends what `fill` writes, unless that does not fit into the list's capacity.
+    #[inline(always)]
+    pub fn of(bytes: &mut Vec<u8>, fill: impl FnOnce(Room) -> Option<Room>) -> Option<()> {
+        let capacity = bytes.capacity();
+        let spare: &mut [MaybeUninit<u8>] = bytes.spare_capacity_mut();
+        let rest = fill(Room {
+            left: spare.len(),
+            at: NonNull::from(spare).cast(),
+            log: PhantomData,
+        })?
+        .left;
+        // SAFETY: a room shrinks only by what has been written to it.
+        unsafe { bytes.set_len(capacity - rest) };
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn put<const N: usize>(self, bytes: [u8; N]) -> Option<Self> {
+        // SAFETY: the run is the whole array.
+        unsafe { self.copy(bytes.as_ptr(), &[(0, N)], N) }
+    }
+
+    /// # Safety
+    /// The runs lie in the memory at `base`, and `size` is the sum of their lengths.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn copy(
+        mut self,
+        base: *const u8,
+        runs: &[(usize, usize)],
+        size: usize,
+    ) -> Option<Self> {
+        self.left = self.left.checked_sub(size)?;
+        for (offset, length) in runs {
+            // SAFETY: the caller's promise, and there was room for `size` bytes.
+            unsafe {
+                ptr::copy_nonoverlapping(base.add(*offset), self.at.as_ptr(), *length);
+                self.at = self.at.add(*length);
+            }
+        }
+        Some(self)
+    }
+
+    /// Most arrays are short, and two stores that overlap are quicker than a call of `memcpy`.
+    ///
+    /// # Safety
+    /// `first` leads to `size` bytes.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn copy_array(mut self, first: *const u8, size: usize) -> Option<Self> {
+        self.left = self.left.checked_sub(size)?;
+        let target = self.at.as_ptr();
+        // SAFETY: the caller's promise, and there was room for `size` bytes.
+        unsafe {
+            let ends = |width: usize| {
+                ptr::copy_nonoverlapping(first, target, width);
+                ptr::copy_nonoverlapping(first.add(size - width), target.add(size - width), width);
+            };
+            match size {
+                0 => {}
+                4..8 => ends(4),
+                8..=16 => ends(8),
+                _ => ptr::copy_nonoverlapping(first, target, size),
+            }
+            self.at = self.at.add(size);
+        }
+        Some(self)
+    }
+}
 
 /// A `Layout` from its size, its values and its pointers.
 macro_rules! layout {
@@ -26,12 +108,13 @@ macro_rules! layout {
         use $crate::record::pack;
         const VALUES: &[Field] = &[$($value),*];
         const RUNS: pack::Runs = pack::Runs::of(VALUES);
-        #[inline]
-        unsafe fn pack(bytes: &mut Vec<u8>, base: *const u8) {
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        unsafe fn pack(room: pack::Room, base: *const u8) -> Option<pack::Room> {
             // SAFETY: the caller's promise.
             unsafe {
-                pack::values(bytes, base, const { RUNS.list() }, RUNS.size);
-                $(pack::pointer(bytes, base, const { &$pointer });)*
+                let room = room.copy(base, const { RUNS.list() }, RUNS.size);
+                $(let room = pack::pointer(room?, base, const { &$pointer });)*
+                room
             }
         }
         Layout { size: $size, values: VALUES, values_size: RUNS.size, pointers: &[$($pointer),*], pack }
@@ -90,25 +173,9 @@ impl Runs {
 }
 
 /// # Safety
-/// The runs lie in the struct at `base`, and `size` is the sum of their lengths.
-#[cfg_attr(not(debug_assertions), inline(always))]
-pub unsafe fn values(bytes: &mut Vec<u8>, base: *const u8, runs: &[(usize, usize)], size: usize) {
-    bytes.reserve(size);
-    let (first, mut end) = (bytes.as_mut_ptr(), bytes.len());
-    // SAFETY: the caller's promise, and there is room for `size` more bytes.
-    unsafe {
-        for (offset, length) in runs {
-            ptr::copy_nonoverlapping(base.add(*offset), first.add(end), *length);
-            end += length;
-        }
-        bytes.set_len(end);
-    }
-}
-
-/// # Safety
 /// `field` is one of the pointers of the valid struct at `base`.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub unsafe fn pointer(bytes: &mut Vec<u8>, base: *const u8, field: &Field) {
+pub unsafe fn pointer<'a>(room: Room<'a>, base: *const u8, field: &Field) -> Option<Room<'a>> {
     let size = field.kind.size();
     // SAFETY: the caller's promise; by valid usage the pointer leads to `count` elements, `stride` apart.
     unsafe {
@@ -127,25 +194,21 @@ pub unsafe fn pointer(bytes: &mut Vec<u8>, base: *const u8, field: &Field) {
             Kind::Byte => MAX_BYTES,
             _ => MAX_SCALARS,
         });
-        if count < usize::from(LONG_COUNT) {
-            bytes.push(count as u8);
+        let mut room = if count < usize::from(LONG_COUNT) {
+            room.put([count as u8])?
         } else {
-            bytes.extend_from_slice(&[LONG_COUNT, count as u8, (count >> 8) as u8]);
+            room.put([LONG_COUNT, count as u8, (count >> 8) as u8])?
+        };
+        if stride == size && !matches!(field.kind, Kind::Struct(_)) {
+            return room.copy_array(source, count * size);
         }
-        match field.kind {
-            Kind::Struct(inner) => {
-                for index in 0..count {
-                    (inner.pack)(bytes, source.add(index * stride));
-                }
-            }
-            // A loop over few elements is quicker than a call of `memcpy`.
-            _ if count <= 2 || stride != size => {
-                for index in 0..count {
-                    bytes
-                        .extend_from_slice(slice::from_raw_parts(source.add(index * stride), size));
-                }
-            }
-            _ => bytes.extend_from_slice(slice::from_raw_parts(source, count * size)),
+        for index in 0..count {
+            let element = source.add(index * stride);
+            room = match field.kind {
+                Kind::Struct(inner) => (inner.pack)(room, element)?,
+                _ => room.copy_array(element, size)?,
+            };
         }
+        Some(room)
     }
 }

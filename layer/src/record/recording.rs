@@ -7,6 +7,7 @@ use crashtrace_dump::Dependency;
 use parking_lot::Mutex;
 
 use super::arguments::View;
+use super::pack::Room;
 use super::schema::Role;
 use crate::generated::commands::COMMANDS;
 use crate::markers::{Mark, memory::Slots};
@@ -100,21 +101,39 @@ impl Recording {
         self.bytes.len() > MAX_BYTES || self.entries.len() >= MAX_COMMANDS
     }
 
-    /// Starts a command. Its arguments are to follow in `bytes`.
+    /// `arguments` writes them, and is called again if the log had to grow.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn push(&mut self, command: u16, extra: &Range<u32>) {
-        self.entries.push(self.bytes.len() as u32);
-        if extra.is_empty() {
-            self.bytes.extend_from_slice(&command.to_le_bytes());
-        } else {
-            self.bytes
-                .extend_from_slice(&(command | HAS_EXTRA).to_le_bytes());
-            self.bytes.extend_from_slice(
-                [extra.start, extra.end]
-                    .map(u32::to_le_bytes)
-                    .as_flattened(),
+    pub fn push(
+        &mut self,
+        command: u16,
+        extra: &Range<u32>,
+        arguments: impl Fn(Room) -> Option<Room>,
+    ) {
+        let start = self.bytes.len() as u32;
+        loop {
+            let written = Room::of(
+                &mut self.bytes,
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                |room| {
+                    arguments(match extra.is_empty() {
+                        true => room.put(command.to_le_bytes())?,
+                        false => (room.put((command | HAS_EXTRA).to_le_bytes())?)
+                            .put(extra.start.to_le_bytes())?
+                            .put(extra.end.to_le_bytes())?,
+                    })
+                },
             );
+            match written {
+                Some(()) => return self.entries.push(start),
+                None => self.grow(),
+            }
         }
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.bytes
+            .reserve(self.bytes.capacity() - self.bytes.len() + 256);
     }
 
     pub fn entry(&self, index: usize) -> Entry {

@@ -49,8 +49,13 @@ pub unsafe fn record(
     unsafe {
         // Markers that come before the command are written first, so that they name its index.
         let (extra, step) = prepare(writer, info.role, words);
-        writer.log.push(command, &extra);
-        (info.arguments.pack)(&mut writer.log.bytes, words.as_ptr().cast());
+        let pack = info.arguments.pack;
+        writer.log.push(
+            command,
+            &extra,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |room| pack(room, words.as_ptr().cast()),
+        );
         crate::profile::recorder::on_command(writer, command, info, words);
         match info.role {
             Role::Barrier | Role::Barrier2 if writer.marks_behind_barriers() => {

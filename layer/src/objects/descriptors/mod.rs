@@ -274,13 +274,13 @@ unsafe extern "system" fn update_sets(
             return;
         };
         device.track(|Objects { descriptors, .. }| {
-            let same_set = |first: &vk::WriteDescriptorSet, second: &vk::WriteDescriptorSet| {
-                first.dst_set == second.dst_set
-            };
-            for run in ffi::slice(writes, write_count).chunk_by(same_set) {
-                if let Some(set) = descriptors.set(run[0].dst_set) {
-                    run.iter()
-                        .for_each(|write| set.write(Update::of_write(write)));
+            let mut last = (vk::DescriptorSet::null(), None);
+            for write in ffi::slice(writes, write_count) {
+                if last.0 != write.dst_set {
+                    last = (write.dst_set, descriptors.set(write.dst_set));
+                }
+                if let Some(set) = last.1 {
+                    set.write(Update::of_write(write));
                 }
             }
             for copy in ffi::slice(copies, copy_count) {

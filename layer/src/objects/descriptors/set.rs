@@ -106,7 +106,7 @@ impl Set {
         size_of::<Self>() + self.slots.bytes() + self.spans.bytes()
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn write(&self, update: Update) {
         let Some(binding) = self.layout.binding(update.place.binding) else {
             return;
@@ -117,12 +117,17 @@ impl Set {
                 self.store(index, content);
             }
         } else if binding.descriptor_type == Type::MUTABLE_EXT {
-            // What the slot held before is gone, though the layer cannot tell what replaced it.
-            for index in (first..self.length).take(update.count as usize) {
-                self.store(index, Content::opaque(objects::epoch()));
-            }
+            self.make_opaque(first, update.count);
         }
         self.version.store(CHANGED, Release);
+    }
+
+    /// What the slots held before is gone, though the layer cannot tell what replaced it.
+    #[cold]
+    fn make_opaque(&self, first: usize, count: u32) {
+        for index in (first..self.length).take(count as usize) {
+            self.store(index, Content::opaque(objects::epoch()));
+        }
     }
 
     pub(super) fn copy_from(&self, source: &Self, copy: &vk::CopyDescriptorSet) -> Option<()> {
@@ -144,7 +149,7 @@ impl Set {
         Some(())
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn store(&self, index: usize, content: Content) {
         let mut packed = content.epoch << EPOCH_SHIFT | writes::type_code(content.descriptor_type);
         if (content.offset, content.range) != (0, vk::WHOLE_SIZE)

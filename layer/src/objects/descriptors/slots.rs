@@ -38,11 +38,16 @@ impl Pairs {
 
     #[inline]
     pub fn for_writing(&self, index: usize) -> Option<&Pair> {
+        self.get(index).or_else(|| self.in_new_page(index))
+    }
+
+    #[cold]
+    fn in_new_page(&self, index: usize) -> Option<&Pair> {
         let zeroed = || Box::new([const { [AtomicU64::new(0), AtomicU64::new(0)] }; PAGE]);
-        match self {
-            Self::Whole(pairs) => pairs.get(index),
-            Self::Paged(pages) => Some(&pages.get(index / PAGE)?.get_or_init(zeroed)[index % PAGE]),
-        }
+        let Self::Paged(pages) = self else {
+            return None;
+        };
+        Some(&pages.get(index / PAGE)?.get_or_init(zeroed)[index % PAGE])
     }
 
     pub fn bytes(&self) -> usize {

@@ -99,6 +99,8 @@ pub struct Update<'a> {
     pub(super) place: Place,
     pub(super) count: u32,
     descriptor_type: Type,
+    /// `None` also where there is no data.
+    source: Option<ObjectType>,
     first: *const u8,
     stride: usize,
     memory: PhantomData<&'a u8>,
@@ -107,9 +109,10 @@ pub struct Update<'a> {
 impl<'a> Update<'a> {
     /// # Safety
     /// `write` is valid. Only the array that its type selects is read.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn of_write(write: &'a vk::WriteDescriptorSet) -> Self {
-        let (first, stride): (*const u8, usize) = match source(write.descriptor_type) {
+        let source = source(write.descriptor_type);
+        let (first, stride): (*const u8, usize) = match source {
             Some(ObjectType::SAMPLER | ObjectType::IMAGE_VIEW) => (
                 write.p_image_info.cast(),
                 size_of::<vk::DescriptorImageInfo>(),
@@ -137,6 +140,7 @@ impl<'a> Update<'a> {
             },
             count: write.descriptor_count,
             descriptor_type: write.descriptor_type,
+            source: source.filter(|_| !first.is_null()),
             first,
             stride,
             memory: PhantomData,
@@ -145,12 +149,12 @@ impl<'a> Update<'a> {
 
     #[inline]
     pub(super) fn is_followed(self) -> bool {
-        source(self.descriptor_type).is_some() && !self.first.is_null()
+        self.source.is_some()
     }
 
     #[inline]
     pub(super) fn contents(self) -> impl Iterator<Item = Content> + use<'a> {
-        let (source, epoch) = (source(self.descriptor_type), objects::epoch());
+        let (source, epoch) = (self.source, objects::epoch());
         let count = if self.is_followed() { self.count } else { 0 };
         (0..count as usize).map(move |index| {
             let at = self.first.wrapping_add(index * self.stride);
@@ -220,11 +224,8 @@ impl Template {
             },
             count: entry.descriptor_count,
             descriptor_type: entry.descriptor_type,
-            first: if data.is_null() {
-                data
-            } else {
-                data.wrapping_add(entry.offset)
-            },
+            source: source(entry.descriptor_type).filter(|_| !data.is_null()),
+            first: data.wrapping_add(entry.offset),
             stride: entry.stride,
             memory: PhantomData,
         })

@@ -8,7 +8,7 @@ use crashtrace_scenes::{Buffer, Gpu};
 
 use crate::{Args, median};
 
-pub const SETS: u32 = 5000;
+const SETS: u32 = 5000;
 const BINDINGS: usize = 4;
 const TYPE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
 

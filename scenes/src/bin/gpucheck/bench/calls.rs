@@ -12,7 +12,7 @@ use crate::median;
 
 /// How many groups of commands, or single calls, one round times.
 const REPEATS: u32 = 2000;
-const SUBMITS: u32 = 50;
+const SUBMITS: usize = 15;
 const SETS: usize = 64;
 
 pub struct Rig {
@@ -25,8 +25,8 @@ pub struct Rig {
     sets: Vec<vk::DescriptorSet>,
     /// Recorded again and again, and never submitted.
     scratch: vk::CommandBuffer,
-    ten_buffers: Vec<vk::CommandBuffer>,
-    fence: vk::Fence,
+    /// Ten command buffers and a fence for each.
+    submits: Vec<(Vec<vk::CommandBuffer>, vk::Fence)>,
 }
 
 impl Rig {
@@ -42,14 +42,15 @@ impl Rig {
             .for_each(|set| gpu.write_storage_buffer(*set, 0, &data));
         let one_dispatch =
             |c: &Commands| _ = c.bind(&compute).push(&compute, push).dispatch(1, 1, 1);
+        let submit = |_| {
+            let buffers: Result<_, _> = (0..10).map(|_| gpu.record("pass", one_dispatch)).collect();
+            Ok((buffers?, gpu.fence("frame done")?))
+        };
         let stages = [shaders::FULLSCREEN_VERT, shaders::BUSY_FRAG];
         Ok(Self {
             graphics: gpu.graphics("busy", stages, &target, &[])?,
             scratch: gpu.command_buffer("scratch", vk::CommandBufferLevel::PRIMARY)?,
-            ten_buffers: (0..10)
-                .map(|_| gpu.record("pass", one_dispatch))
-                .collect::<Result<_, _>>()?,
-            fence: gpu.fence("frame done")?,
+            submits: (0..SUBMITS).map(submit).collect::<Result<_>>()?,
             compute,
             push,
             target,
@@ -111,30 +112,37 @@ impl Rig {
         })
     }
 
-    /// Microseconds inside the call, on an idle queue.
-    fn submit(&self, submits: u32, has_fence: bool) -> Result<f64> {
-        let fence = if has_fence {
-            self.fence
-        } else {
-            vk::Fence::null()
+    /// Microseconds inside each call of a burst.
+    fn submit(&self, has_fence: bool) -> Result<f64> {
+        let gpu = &self.gpu;
+        // A CPU driver's queue is held meanwhile: waking its thread costs more than any layer, and varies.
+        let gate = gpu.timeline("gate", 0)?;
+        if gpu.is_cpu() {
+            gpu.submit_with(Submit {
+                waits: &[(gate, 1)],
+                ..Submit::default()
+            })?;
+        }
+        let time_one = |(buffers, fence): &(Vec<vk::CommandBuffer>, vk::Fence)| {
+            let fence = if has_fence { *fence } else { vk::Fence::null() };
+            let start = Instant::now();
+            gpu.submit_with(Submit {
+                buffers,
+                fence,
+                ..Submit::default()
+            })?;
+            Ok(start.elapsed().as_secs_f64() * 1e6)
         };
-        let submit = Submit {
-            buffers: &self.ten_buffers,
-            fence,
-            ..Submit::default()
-        };
-        let time_one = |_| {
-            let start = threads::cpu_seconds();
-            self.gpu.submit_with(submit)?;
-            let time = (threads::cpu_seconds() - start) * 1e6;
-            // SAFETY: only this thread uses the queue and the fence.
-            unsafe {
-                self.gpu.device.queue_wait_idle(self.gpu.queue)?;
-                self.gpu.device.reset_fences(&[self.fence])?;
-            }
-            Ok(time)
-        };
-        Ok(median((0..submits).map(time_one).collect::<Result<_>>()?))
+        let times: Result<_> = self.submits.iter().map(time_one).collect();
+        gpu.signal(gate, 1)?;
+        let fences: Vec<_> = self.submits.iter().map(|(_, fence)| *fence).collect();
+        // SAFETY: only this thread uses the queue and the fences.
+        unsafe {
+            gpu.device.queue_wait_idle(gpu.queue)?;
+            gpu.device.reset_fences(&fences)?;
+        }
+        gpu.destroy(gate);
+        times.map(median)
     }
 
     /// One descriptor to a call, and each call to another set.
@@ -155,7 +163,7 @@ fn nanoseconds_each(repeats: u32, call: impl Fn(usize)) -> f64 {
 impl Bench<'_> {
     pub(super) fn calls(&self, is_cpu: bool) -> Result<()> {
         type Measure<'a> = &'a dyn Fn(&Rig) -> Result<f64>;
-        let (repeats, submits) = (self.size(REPEATS), self.size(SUBMITS));
+        let repeats = self.size(REPEATS);
         let group = |rig: &Rig| rig.record_in_labels(repeats, 0, |c, _| rig.group(c));
         let command = |rig: &Rig, depth| {
             Ok(rig.record_in_labels(repeats, depth, |c, _| rig.group_without_barrier(c))? / 3.0)
@@ -198,11 +206,11 @@ impl Bench<'_> {
             ),
             (
                 added("a submit of ten buffers, with a fence", "+1 µs", "µs"),
-                &|rig| rig.submit(submits, true),
+                &|rig| rig.submit(true),
             ),
             (
                 added("a submit of ten buffers, with no fence", "+1 µs", "µs"),
-                &|rig| rig.submit(submits, false),
+                &|rig| rig.submit(false),
             ),
             (added("a descriptor write", "+20 ns", "ns"), &|rig| {
                 Ok(rig.write(repeats))

@@ -67,7 +67,10 @@ impl Bench<'_> {
                 "MB",
             ),
         ];
-        self.in_processes("loss", &loss, |side| side.layer.is_some())?;
+        // With `sync` the submit call itself would meet the loss, before the frame is half over.
+        self.in_processes("loss", &loss, |side| {
+            side.layer.is_some() && side.title != "sync"
+        })?;
         let frames = [
             plain(
                 "a million frames: memory gained in the first tenth",

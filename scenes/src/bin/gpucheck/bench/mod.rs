@@ -38,6 +38,7 @@ pub struct Options {
 }
 
 const WARM_UP_ROUNDS: u32 = 2;
+const SETS: u32 = 500;
 
 struct Bench<'a> {
     args: &'a Args,
@@ -199,8 +200,7 @@ impl Bench<'_> {
         if !self.wants(&row) {
             return Ok(());
         }
-        let rigs =
-            self.rigs(|gpu| descriptor_cost::Rig::new(gpu, self.size(descriptor_cost::SETS)))?;
+        let rigs = self.rigs(|gpu| descriptor_cost::Rig::new(gpu, self.size(SETS)))?;
         self.compare(&row, &rigs, |rig| rig.nanoseconds_per_set().map(Some))
     }
 }

@@ -13,7 +13,7 @@ const RECORDINGS: usize = 7;
 
 /// This thread's CPU time, which leaves out the time that it waits for a core.
 #[cfg(unix)]
-pub fn cpu_seconds() -> f64 {
+fn cpu_seconds() -> f64 {
     let mut time = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,
@@ -25,7 +25,7 @@ pub fn cpu_seconds() -> f64 {
 
 /// Other systems count a thread's time too coarsely, so the clock stands in.
 #[cfg(not(unix))]
-pub fn cpu_seconds() -> f64 {
+fn cpu_seconds() -> f64 {
     static START: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
     START
         .get_or_init(std::time::Instant::now)
