@@ -26,6 +26,8 @@ const LINES_AROUND: u32 = 7;
 
 pub struct Overview {
     pub report: Report,
+    /// Which command was running is chance.
+    pub is_command_incidental: bool,
     /// The marker tree with nothing folded, in the order in which it is read.
     pub outline: Vec<OutlineRow>,
     pub address_space: Option<AddressSpace>,
@@ -41,6 +43,7 @@ pub fn overview(dump: &Dump, options: &Options) -> Overview {
     let finding = verdict::judge(&case, diagnosis.as_ref());
     Overview {
         report: crate::report_on(dump, &case),
+        is_command_incidental: finding.is_command_incidental,
         outline: outline::outline(&case, &order(&case, &finding)),
         address_space: diagnosis.map(|it| address_space::around(&case, &it)),
         wait_graph: wait_graph::wait_graph(&case),

@@ -3,6 +3,7 @@
 mod address_space;
 mod context;
 mod highlight;
+mod profile;
 mod source;
 mod suspects;
 mod tree;
@@ -38,7 +39,7 @@ pub fn render(overview: &Overview, losses: &[String]) -> String {
             kind_title(report.verdict.kind),
             report.application.name
         ),
-        opening: verdict::opening(report, losses),
+        opening: verdict::opening(overview, losses),
         sections: sections
             .map(|(id, title, body)| Section { id, title, body })
             .collect(),

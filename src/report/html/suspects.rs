@@ -6,6 +6,7 @@ use crashtrace_analysis::{
 use maud::{Markup, html};
 
 use super::address_space::size;
+use super::profile::profile;
 use super::verdict::{certainty, label_path};
 use crate::html::{code, counted, facts, grouped, table, text};
 use crate::report::suspects::{is_alike, object_among_arguments, plain, shader_title};
@@ -44,7 +45,7 @@ fn card(report: &Report, suspect: &Suspect, index: usize) -> Markup {
         @for (index, (name, value)) in suspect.arguments.iter().enumerate() {
             @if index > 0 { ", " }
             code {
-                span.quiet { (name) ": " }
+                span.quiet { (name) ":\u{a0}" }
                 (object_among_arguments(suspect, name).unwrap_or_else(|| plain(value)))
             }
         }
@@ -88,6 +89,7 @@ fn card(report: &Report, suspect: &Suspect, index: usize) -> Markup {
                 ("Shaders", shaders),
                 ("From", origin),
             ]))
+            @if let Some(it) = &suspect.profile { (profile(it)) }
             @if let Some(state) = state { (bound(state)) }
         }
     }

@@ -1,6 +1,6 @@
 //! The first screen: what happened, where, why it is thought so, and what to do.
 
-use crashtrace_analysis::views::pass;
+use crashtrace_analysis::views::{Overview, pass};
 use crashtrace_analysis::{Certainty, FaultResource, Report, ResourceState, VerdictKind, spelling};
 use maud::{Markup, html};
 
@@ -35,7 +35,8 @@ pub fn label_path(labels: &[String]) -> Markup {
     html! { @if !labels.is_empty() { span.path { @for label in labels { span { bdi { (label) } } } } } }
 }
 
-pub fn opening(report: &Report, losses: &[String]) -> Markup {
+pub fn opening(overview: &Overview, losses: &[String]) -> Markup {
+    let report = &overview.report;
     let verdict = &report.verdict;
     html! {
         div #verdict .card.verdict {
@@ -53,7 +54,7 @@ pub fn opening(report: &Report, losses: &[String]) -> Markup {
                     ul { @for loss in losses { li { (loss) } } }
                 }
             }
-            (whereabouts(report))
+            (whereabouts(report, overview.is_command_incidental))
             div {
                 h3 { "Evidence" }
                 ul { @for line in &verdict.evidence { li { (with_code(line)) } } }
@@ -75,15 +76,20 @@ pub fn with_code(sentence: &str) -> Markup {
     }
 }
 
-fn whereabouts(report: &Report) -> Markup {
+fn whereabouts(report: &Report, is_command_incidental: bool) -> Markup {
+    let suspects = if is_command_incidental {
+        &[]
+    } else {
+        &report.suspects[..]
+    };
     // One suspect of several is not put forward as if it were the one.
-    let first = report.suspects.first();
+    let first = suspects.first();
     let culprit = first.filter(|it| it.certainty != Certainty::Possible);
     let command = html! {
         @if let Some(suspect) = culprit {
             a href="#suspects" { code { (suspect.command) } } " " (certainty(suspect.certainty))
         } @else if first.is_some() {
-            a href="#suspects" { (counted(report.suspects.len(), "suspect")) } " "
+            a href="#suspects" { (counted(suspects.len(), "suspect")) } " "
             (certainty(Certainty::Possible))
         }
     };
@@ -95,7 +101,7 @@ fn whereabouts(report: &Report) -> Markup {
     let faulted = report.fault.as_ref().and_then(|it| it.resource.as_ref());
     let pipeline = culprit.and_then(|it| it.pipeline.as_ref());
     facts([
-        ("Pass", label_path(pass(&report.suspects))),
+        ("Pass", label_path(pass(suspects))),
         ("Command", command),
         (
             "Pipeline",
