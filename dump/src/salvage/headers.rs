@@ -67,6 +67,13 @@ impl Header {
             (bytes, decoder.into_inner())
         };
         let bytes = bytes?;
+        // A header overwritten with zeros reads as that of an empty entry, checksum and all.
+        if bytes.is_empty() && !rest.starts_with(b"PK") {
+            return Err(Fault::Damaged(match rest.len() {
+                0 | 1 => "it is cut off".into(),
+                _ => "its header is damaged".into(),
+            }));
+        }
         let descriptor = rest.strip_prefix(DESCRIPTOR_SIGNATURE).unwrap_or(rest);
         let following = descriptor.first_chunk().copied().map(u32::from_le_bytes);
         let mut checksum = Crc::new();

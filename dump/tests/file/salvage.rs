@@ -115,6 +115,16 @@ fn an_entry_with_a_damaged_name_is_not_taken_for_a_later_releases() {
 }
 
 #[test]
+fn a_header_of_zeros_is_no_empty_entry() {
+    let mut bytes = sample().1;
+    bytes.truncate(bytes.len() - 60);
+    let method = offsets(&bytes, b"PK\x03\x04")[3] + 8;
+    bytes[method..method + 18].fill(0);
+    let salvaged = salvage(&bytes).unwrap();
+    assert!(salvaged.dump.attachments.is_empty() && salvaged.losses[1].contains("attachments/log"));
+}
+
+#[test]
 fn an_archive_repacked_by_a_tool_that_streams_is_salvaged_too() {
     let mut zip = zip::ZipWriter::new_stream(Vec::new());
     for (name, text) in [
