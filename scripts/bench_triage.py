@@ -20,13 +20,17 @@ Json = dict[str, Any]
 Entries = dict[str, bytes]
 
 
-def play_demos(program: str, folder: Path) -> list[Entries]:
+def play_demos(program: str, folder: Path) -> Path:
     listing = subprocess.check_output([program, "demo", "--list"], text=True)
     for kind in (line.split()[0] for line in listing.splitlines()):
         command = [program, "demo", kind, "--out", str(folder / kind)]
         subprocess.run(command, check=True, capture_output=True)
+    return folder
+
+
+def read_dumps(folder: Path) -> list[Entries]:
     dumps = []
-    for path in sorted(folder.glob("*/*.ctdump")):
+    for path in sorted(folder.rglob("*.ctdump")):
         with zipfile.ZipFile(path) as archive:
             dumps.append({name: archive.read(name) for name in archive.namelist()})
     return dumps
@@ -108,9 +112,10 @@ def main() -> None:
     parser.add_argument("program", help="a release build of crashtrace")
     parser.add_argument("--dumps", type=int, default=10_000)
     parser.add_argument("--draws", type=int, default=0, help="add these to each dump")
+    parser.add_argument("--like", type=Path, help="copy this folder's dumps instead")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        demos = play_demos(args.program, Path(scratch, "demos"))
+        demos = read_dumps(args.like or play_demos(args.program, Path(scratch, "demos")))
         folder = Path(scratch, "dumps")
         write_copies(demos, folder, args.dumps, args.draws)
         for _ in range(3):

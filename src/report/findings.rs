@@ -7,7 +7,8 @@ use super::source::place;
 
 const LISTED: usize = 12;
 
-fn is_verdicts(report: &Report) -> bool {
+/// Whether the verdict rests on the first finding.
+pub fn is_verdicts(report: &Report) -> bool {
     let first = report.findings.first();
     first.is_some_and(|it| it.summary == report.verdict.summary.trim_end_matches(" (simulated)"))
 }

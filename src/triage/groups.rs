@@ -260,7 +260,8 @@ impl OpenGroup {
         use VerdictKind::*;
         let own = &self.example.1;
         match (own.kind, other.kind) {
-            (kind, same) if kind == same => own.culprit.is_none(),
+            _ if own.by_guard => false,
+            (kind, same) if kind == same => own.culprit.is_none() || other.by_guard,
             (Unknown, _) | (LongRunning, EndlessLoop) => true,
             (PageFault, UseAfterFree | OutOfBounds | BadDescriptor) => true,
             (LongRunning, PageFault | UseAfterFree | OutOfBounds | BadDescriptor) => {

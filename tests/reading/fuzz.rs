@@ -152,6 +152,7 @@ fn mutants_of_real_dumps_are_reported_without_a_panic() {
     let folder = Folder::new();
     let files = DEMOS.iter().map(|it| &it.1[..]).chain([GOLDEN]);
     let dumps = files.map(|it| Dump::read(&folder.write("it.ctdump", it)).unwrap());
+    let dumps = dumps.chain([guarded("smoke"), guarded(HOSTILE)]);
     let mut seeds: Vec<_> = dumps
         .map(|it| (serde_json::to_value(&it.snapshot).unwrap(), it))
         .collect();

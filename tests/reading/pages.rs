@@ -206,3 +206,31 @@ fn browser_a_triage_is_searched_by_any_word() {
     assert_eq!(browser.ask(FITS), true);
     browser.assert_quiet();
 }
+
+#[test]
+#[ignore = "needs CRASHTRACE_TEST_BROWSER"]
+fn browser_a_guards_findings_and_a_profile_are_shown() {
+    let folder = Folder::new();
+    folder.save("it.ctdump", &guarded("smoke"));
+    let mut browser = Browser::start();
+    browser.open(&page(&folder, "guarded", "report it.ctdump"));
+    for (selector, words) in [
+        ("#verdict", "invocation (77, 0, 0)"),
+        ("#source .marked", STORE),
+        ("#source", "index77"),
+        ("#source", "mainparticles.comp:24"),
+        (
+            "#findings",
+            "set 0 binding 1 element 2, which was never written",
+        ),
+        ("#memory", "1,168 bytes past its end"),
+        ("#suspects", "31.250 ms2.500 ms1.250 ms"),
+        ("#suspects", "Register Count48"),
+    ] {
+        let text = browser.text(selector);
+        assert!(text.contains(words), "no {words} in {text}");
+    }
+    // The buffer was freed only after the access.
+    assert_eq!(browser.ask("$$('#memory .freed').length"), 0);
+    browser.assert_quiet();
+}

@@ -60,12 +60,15 @@ fn the_reports_of_every_demo_and_of_the_golden_dump_fit_the_schema() {
     for dump in [
         golden,
         hostile(),
+        guarded("smoke"),
         use_after_free(&stripped, "smoke").dump,
         Dump::default(),
     ] {
         folder.save("it.ctdump", &dump);
         reports.push(folder.json("report it.ctdump"));
     }
+    let has = |pointer| reports.iter().any(|it| it.pointer(pointer).is_some());
+    assert!(has("/findings/1/descriptor/set") && has("/suspects/0/profile/executables/0/code/0"));
     validate(REPORT, &reports).succeeded();
 }
 

@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use crashtrace_dump::*;
 use crashtrace_scenes::demo::SCENES;
-use serde_json::Value;
+use crashtrace_shaderdb::{AccessKind, Module, Site};
+use serde_json::{Value, json};
 
 use crate::synthetic::*;
 
@@ -134,6 +135,49 @@ pub fn use_after_free(code: &[u8], name: &str) -> Synthetic {
     it.destroy(buffer);
     it.fault(FaultAddressKind::Write, 0x20_0000);
     it
+}
+
+/// A guard caught that store past its buffer, and one more thing, while the layer was profiling.
+pub fn guarded(name: &str) -> Dump {
+    let mut it = use_after_free(PARTICLES, name);
+    (it.trigger, it.device_fault) = (Trigger::Guard, None);
+    let module = Module::parse(PARTICLES).unwrap();
+    let accesses = module.analyze(&module.entry_points()[0]).pointer_accesses;
+    let store = accesses
+        .iter()
+        .find(|it| it.kind == AccessKind::Write)
+        .unwrap()
+        .site;
+    // The nearest earlier result that has a name in the source.
+    let mut earlier = (0..store.instruction).rev().map(|instruction| Site {
+        instruction,
+        ..store
+    });
+    let named = earlier.find(|it| module.value_names(&[*it])[0].as_deref() == Some("index"));
+    let [store, index] = [store, named.unwrap()]
+        .map(|it| json!({"function": it.function, "instruction": it.instruction}));
+    let finding = |kind| {
+        json!({
+            "kind": kind, "access": "write", "shader": module.hash().to_string(), "stage": "compute",
+            "entry_point": "main", "site": store, "invocation": [77, 0, 0], "size": 16, "resource": 1,
+            "values": [{"site": index, "bits": "0x4d", "scalar": "unsigned", "width": 32}],
+            "address": "0x2004d0", "base": "0x200000", "index": 77, "bound": 4,
+            "descriptor": {"set": 0, "binding": 1, "element": 2},
+            "command": {"submission": 1, "batch": 0, "path": [0, 4]},
+        })
+    };
+    let guard = json!({"findings": [finding("pointer_out_of_bounds"), finding("descriptor_never_written")]});
+    it.guard = serde_json::from_value(guard).unwrap();
+    let profiles = json!([{
+        "object": 2,
+        "durations": {"runs": 3, "longest_ns": 2_500_000, "recent_ns": [1_000_000, 2_500_000, 1_250_000]},
+        "compiled": {"guarded": true, "executables": [{
+            "name": name, "stages": ["compute"], "subgroup_size": 32,
+            "statistics": [["Register Count", "48"]], "code": [{"name": "assembly", "text": "EXIT"}],
+        }]},
+    }]);
+    it.pipeline_profiles = serde_json::from_value(profiles).unwrap();
+    it.dump
 }
 
 /// `passes` of 100 draws each; draw 77 of the pass in the middle is stuck.

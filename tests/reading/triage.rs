@@ -148,6 +148,26 @@ fn a_bug_seen_with_less_evidence_is_tied_to_the_better_group() {
 }
 
 #[test]
+fn a_first_strike_is_tied_to_the_guards_finding() {
+    let folder = Folder::new();
+    let mut first = use_after_free(PARTICLES, "smoke");
+    first.objects[1].destroyed = None;
+    first.device_fault.as_mut().unwrap().addresses[0].address.0 += 64;
+    folder.save("first.ctdump", &first.dump);
+    folder.save("again.ctdump", &first.dump);
+    folder.save("second.ctdump", &guarded("smoke"));
+    let groups = folder.json("triage .")["groups"].take();
+    assert_eq!(
+        column(&groups, "may_be_same_as"),
+        json!([[groups[1]["signature"]], []])
+    );
+    assert_eq!(
+        groups[1]["signature"],
+        folder.json("report second.ctdump")["signature"]
+    );
+}
+
+#[test]
 fn odd_files_are_listed_and_the_rest_go_on() {
     let folder = Folder::new();
     let dump = use_after_free(PARTICLES, "smoke").dump;

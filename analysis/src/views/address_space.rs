@@ -6,6 +6,8 @@ use crate::address::{Mapping, Span};
 use crate::case::Case;
 use crate::diagnosis::Diagnosis;
 use crate::objects::describe;
+use crate::report::ResourceState;
+use crate::verdict::Sighting;
 
 const NEIGHBOURS_PER_SIDE: usize = 3;
 /// Of the resources further off than this, only the nearest on each side is shown.
@@ -34,12 +36,42 @@ pub struct Region {
     pub is_subject: bool,
 }
 
-pub(super) fn around(case: &Case, diagnosis: &Diagnosis) -> AddressSpace {
-    let fault = diagnosis.span;
-    let subject = diagnosis.placement.mapping();
+pub(super) fn of_fault(case: &Case, diagnosis: &Diagnosis) -> AddressSpace {
     let pointers = diagnosis.pointer.iter().chain(&diagnosis.rivals);
-    let pointers: Vec<_> = pointers.take(POINTERS).cloned().collect();
+    let pointers = pointers.take(POINTERS).cloned().collect();
+    around(
+        case,
+        diagnosis.span,
+        diagnosis.placement.mapping(),
+        pointers,
+    )
+}
 
+pub(super) fn of_sighting<'a>(case: &Case<'a>, sighting: &Sighting<'a>) -> Option<AddressSpace> {
+    let (finding, fault) = (sighting.finding, sighting.fault(case)?);
+    // The resource is shown as the guard saw it; it may have been freed since.
+    let subject = fault.resource.and_then(|resource| {
+        let mut there = case.map.overlapping(Span::at(resource.address?.0));
+        Some(Mapping {
+            freed: resource.state == ResourceState::Freed,
+            ..*there.find(|it| Some(it.object.id) == finding.resource)?
+        })
+    });
+    let base = finding.base.map(|it| (format!("the pointer {it}"), it.0));
+    Some(around(
+        case,
+        Span::at(fault.address?.0),
+        subject,
+        Vec::from_iter(base),
+    ))
+}
+
+fn around<'a>(
+    case: &Case<'a>,
+    fault: Span,
+    subject: Option<Mapping<'a>>,
+    pointers: Vec<(String, u64)>,
+) -> AddressSpace {
     let everywhere = Span {
         first: 0,
         last: u64::MAX,
@@ -69,11 +101,11 @@ pub(super) fn around(case: &Case, diagnosis: &Diagnosis) -> AddressSpace {
     let pointees = pointers
         .iter()
         .filter_map(|it| case.map.owner(Span::at(it.1)));
-    let mut shown: Vec<_> = below
+    let mut shown: Vec<_> = subject
         .into_iter()
+        .chain(below)
         .chain(at.into_iter().take(AT_THE_FAULT))
         .chain(above)
-        .chain(subject)
         .chain(pointees)
         .collect();
     let key = |it: &Mapping| {

@@ -45,7 +45,10 @@ pub fn overview(dump: &Dump, options: &Options) -> Overview {
         report: crate::report_on(dump, &case),
         is_command_incidental: finding.is_command_incidental,
         outline: outline::outline(&case, &order(&case, &finding)),
-        address_space: diagnosis.map(|it| address_space::around(&case, &it)),
+        address_space: match finding.sighting {
+            Some(index) => address_space::of_sighting(&case, &case.sightings[index]),
+            None => diagnosis.map(|it| address_space::of_fault(&case, &it)),
+        },
         wait_graph: wait_graph::wait_graph(&case),
     }
 }
@@ -65,6 +68,8 @@ pub struct Brief {
     pub candidates: Vec<u64>,
     /// The device reports no faults, so a bad access looks like a hang.
     pub may_hide_fault: bool,
+    /// The verdict rests on what a guard saw.
+    pub by_guard: bool,
 }
 
 pub fn brief(dump: &Dump, options: &Options) -> Brief {
@@ -105,6 +110,7 @@ pub fn brief(dump: &Dump, options: &Options) -> Brief {
         culprit,
         candidates,
         may_hide_fault: !device.reports_faults && !device.is_cpu,
+        by_guard: finding.sighting.is_some(),
     }
 }
 

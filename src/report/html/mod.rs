@@ -19,8 +19,9 @@ pub use verdict::{certainty, kind_title, label_path};
 /// `losses` are those of a damaged dump.
 pub fn render(overview: &Overview, losses: &[String]) -> String {
     let report = &overview.report;
-    let sections: [(_, _, Markup); 9] = [
+    let sections: [(_, _, Markup); 10] = [
         ("source", "Source", source::locations(report)),
+        ("findings", "Other findings", source::other_findings(report)),
         ("memory", "Address space", address_space::section(overview)),
         ("waits", "Waits", wait_graph::section(overview)),
         ("suspects", "Suspects", suspects::section(report)),

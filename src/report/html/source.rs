@@ -4,8 +4,9 @@ use crashtrace_analysis::{Excerpt, Location, Report, ShaderInfo, SourceKind, spe
 use maud::{Markup, html};
 
 use super::highlight::Highlighter;
-use super::verdict::{certainty, with_code};
+use super::verdict::{certainty, kind_title, with_code};
 use crate::html::{code, counted, facts, table, text};
+use crate::report::findings;
 use crate::report::source::{inputs, place};
 use crate::report::suspects::{plain, shader_title};
 
@@ -17,7 +18,7 @@ pub fn locations(report: &Report) -> Markup {
     let is_loop = |it: &Location| report.loops.iter().any(|found| found.location == *it);
     html! {
         @if let Some(location) = report.location.as_ref().filter(|it| !is_loop(it)) {
-            (card(location, "here", "", true))
+            (card(location, &findings::note(report).unwrap_or("the access".into()), "", true))
         }
         @if !report.location_candidates.is_empty() {
             p { "Each of these accesses can be the one." }
@@ -32,8 +33,41 @@ pub fn locations(report: &Report) -> Markup {
     }
 }
 
+/// What guards found besides that which the verdict is about.
+pub fn other_findings(report: &Report) -> Markup {
+    let others = report
+        .findings
+        .iter()
+        .skip(findings::is_verdicts(report).into());
+    html! {
+        @for (index, finding) in others.enumerate() {
+            details.card open[index < UNFOLDED] {
+                summary {
+                    strong { (kind_title(finding.kind)) } " " (certainty(finding.certainty)) " " (finding.summary)
+                }
+                (facts([
+                    ("Source", finding.location.as_ref().map(|it| code(place(it))).unwrap_or_default()),
+                    ("Shader", html! { (spelling(finding.stage)) " " code.quiet { (finding.shader) } }),
+                    ("Seen in", text(&finding.invocation)),
+                ]))
+                @if let Some(location) = &finding.location { (code_at(location, "here")) }
+            }
+        }
+    }
+}
+
 /// `note` goes beside the line, and `remark` above the source.
-pub fn card(location: &Location, note: &str, remark: &str, is_open: bool) -> Markup {
+fn card(location: &Location, note: &str, remark: &str, is_open: bool) -> Markup {
+    html! {
+        details.card open[is_open] {
+            summary { code { (place(location)) } " " (certainty(location.certainty)) }
+            @if !remark.is_empty() { p { (with_code(remark)) } }
+            (code_at(location, note))
+        }
+    }
+}
+
+fn code_at(location: &Location, note: &str) -> Markup {
     let values = location.values.iter().flatten();
     let values = values.map(|(name, value)| [code(name), code(plain(value))]);
     let frames = location
@@ -52,16 +86,9 @@ pub fn card(location: &Location, note: &str, remark: &str, is_open: bool) -> Mar
         ]
     });
     html! {
-        details.card open[is_open] {
-            summary { code { (place(location)) } " " (certainty(location.certainty)) }
-            @if !remark.is_empty() { p { (with_code(remark)) } }
-            (listing(&location.source, Some((location.line, note))))
-            @if let Some([x, y, z]) = location.invocation {
-                (facts([("Invocation", code(format!("({x}, {y}, {z})")))]))
-            }
-            (table("Values", ["name", "value"], values))
-            (table("Call stack, innermost first", ["function", "place"], frames))
-        }
+        (listing(&location.source, Some((location.line, note))))
+        (table("Values that the guard captured", ["name", "value"], values))
+        (table("Call stack, innermost first", ["function", "place"], frames))
     }
 }
 

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 
 use super::address_space::size;
 use crate::html::{counted, facts};
+use crate::report::findings::is_verdicts;
 use crate::report::source::place;
 
 /// Such as `Use after free`.
@@ -108,6 +109,10 @@ fn whereabouts(report: &Report, is_command_incidental: bool) -> Markup {
             html! { @if let Some(name) = pipeline { (name) } },
         ),
         ("Source", source),
+        (
+            "Seen in",
+            html! { @if is_verdicts(report) { (report.findings[0].invocation) } },
+        ),
         (
             "Resource",
             html! { @if let Some(it) = faulted { (resource(it)) } },

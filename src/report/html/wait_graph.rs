@@ -17,7 +17,7 @@ const MAX_CHARACTERS: usize = 36;
 
 pub fn section(overview: &Overview) -> Markup {
     let (report, graph) = (&overview.report, &overview.wait_graph);
-    if graph.nodes.is_empty() {
+    if graph.nodes.is_empty() || report.waits.is_empty() {
         return html! {};
     }
     let wait = |it: &Wait| {
