@@ -10,6 +10,8 @@ use crate::generated::loader::VkLayerDeviceCreateInfo;
 
 type Node = vk::BaseOutStructure<'static>;
 
+const HEADER_WORDS: usize = size_of::<Node>() / 8;
+
 /// # Safety
 /// `first` is null or a valid chain that outlives the iterator.
 pub unsafe fn nodes(
@@ -67,7 +69,8 @@ impl Chain {
     /// Links the nodes up and gives the first.
     pub fn head(&mut self) -> *const c_void {
         self.owned.iter_mut().rev().fold(self.tail, |next, node| {
-            node[1] = next as u64;
+            // SAFETY: the words hold a node, and are aligned for it.
+            unsafe { (*node.as_mut_ptr().cast::<Node>()).p_next = next.cast_mut().cast() };
             node.as_mut_ptr().cast_const().cast()
         })
     }
@@ -91,7 +94,7 @@ impl Chain {
         self.owned
             .iter_mut()
             .find(|node| is_wanted(node))
-            .map(|node| &mut node[2..])
+            .map(|node| &mut node[HEADER_WORDS..])
     }
 
     /// As `edit`, for a struct that ash knows. Its `p_next` is not for the caller to change.

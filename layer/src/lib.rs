@@ -7,8 +7,8 @@
     reason = "the loader finds the library and its entry point by name"
 )]
 
-#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
-compile_error!("the generated struct layouts are those of 64-bit little-endian targets");
+#[cfg(not(target_endian = "little"))]
+compile_error!("arguments and chains are read as little-endian words");
 
 mod chain;
 mod crash;

@@ -316,7 +316,7 @@ impl<T> Drop for Registry<T> {
 #[inline]
 pub unsafe fn dispatch_key(handle: impl Handle) -> Option<u64> {
     // SAFETY: a dispatchable object starts with that pointer.
-    unsafe { (handle.as_raw() as *const u64).as_ref().copied() }
+    unsafe { (handle.as_raw() as *const usize).as_ref() }.map(|key| *key as u64)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! C layouts of Vulkan structs on 64-bit targets, as tables for the layer's `schema`.
+//! C layouts of Vulkan structs, as tables for the layer's `schema`.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
@@ -8,9 +8,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::abi::{ABIS, Bytes};
 use crate::registry::{Member, Registry, Type};
-
-const POINTER_BYTES: usize = 8;
 
 /// The create infos whose chains the layer copies in order to change one node.
 const EDITED_CHAINS: [&str; 8] = [
@@ -26,9 +25,9 @@ const EDITED_CHAINS: [&str; 8] = [
 
 #[derive(Clone)]
 struct Placement {
-    size: usize,
-    alignment: usize,
-    offsets: Vec<usize>,
+    size: Bytes,
+    alignment: Bytes,
+    offsets: Vec<Bytes>,
 }
 
 pub struct Layouts<'a> {
@@ -58,8 +57,9 @@ impl<'a> Layouts<'a> {
             None => parameter.clone(),
         };
         let members: Vec<Member> = parameters.iter().map(as_pointer).collect();
-        let offsets: Vec<usize> = (0..members.len()).map(|index| index * 8).collect();
-        self.layout(&members, &offsets, members.len() * 8)
+        let words = |count| Bytes::all(count * 8);
+        let offsets: Vec<Bytes> = (0..members.len()).map(words).collect();
+        self.layout(&members, &offsets, words(members.len()))
     }
 
     pub fn definitions(&self) -> String {
@@ -96,7 +96,7 @@ impl<'a> Layouts<'a> {
             }
         }
         let mut code = String::from(
-            "/// Sizes by `sType`, sorted.\npub static CHAIN_SIZES: &[(i32, usize)] = &[\n",
+            "use crate::record::schema::per_abi;\n\n/// Sizes by `sType`, sorted.\npub static CHAIN_SIZES: &[(i32, usize)] = &[\n",
         );
         for (structure_type, (size, name)) in sizes {
             writeln!(code, "    ({structure_type}, {size}), // {name}")?;
@@ -106,13 +106,22 @@ impl<'a> Layouts<'a> {
 
     /// A wrong size would make the layer read past an application's struct, so a C compiler checks each.
     pub fn verify_with_c_compiler(&self, include: &Path) -> Result<()> {
+        let known = if cfg!(target_arch = "x86_64") {
+            ABIS.len()
+        } else {
+            1
+        };
+        (0..known).try_for_each(|abi| self.verify_abi(include, abi))
+    }
+
+    fn verify_abi(&self, include: &Path, abi: usize) -> Result<()> {
         let mut source =
             String::from("#define VK_ENABLE_BETA_EXTENSIONS\n#include <vulkan/vulkan.h>\n");
         for (name, placement) in &self.placements {
             writeln!(
                 source,
                 "_Static_assert(sizeof({name}) == {}, \"\");",
-                placement.size
+                placement.size.0[abi]
             )?;
             let Some(Type::Struct { members, .. }) = self.registry.types.get(name) else {
                 continue;
@@ -124,12 +133,13 @@ impl<'a> Layouts<'a> {
             {
                 writeln!(
                     source,
-                    "_Static_assert(offsetof({name}, {}) == {offset}, \"\");",
-                    member.name
+                    "_Static_assert(offsetof({name}, {}) == {}, \"\");",
+                    member.name, offset.0[abi]
                 )?;
             }
         }
         let mut compiler = Command::new("cc")
+            .args(ABIS[abi].c_flags)
             .args(["-fsyntax-only", "-x", "c", "-", "-I"])
             .arg(include)
             .stdin(Stdio::piped())
@@ -155,7 +165,7 @@ impl<'a> Layouts<'a> {
             .with_context(|| format!("{name} has no value"))
     }
 
-    fn layout(&mut self, members: &[Member], offsets: &[usize], size: usize) -> Result<String> {
+    fn layout(&mut self, members: &[Member], offsets: &[Bytes], size: Bytes) -> Result<String> {
         let (mut values, mut pointers) = (Vec::new(), Vec::new());
         for (member, offset) in members.iter().zip(offsets) {
             let name = &member.name;
@@ -224,7 +234,8 @@ impl<'a> Layouts<'a> {
                 "uint16_t" => "U16",
                 "uint32_t" | "VkBool32" | "VkSampleMask" => "U32",
                 "int32_t" => "I32",
-                "uint64_t" | "size_t" | "VkDeviceSize" => "U64",
+                "uint64_t" | "VkDeviceSize" => "U64",
+                "size_t" => "SIZE",
                 "VkDeviceAddress" => "Hex64",
                 "float" => "F32",
                 _ => return Ok(None),
@@ -244,8 +255,8 @@ impl<'a> Layouts<'a> {
             bail!("{name} is not a struct");
         };
         let mut placement = Placement {
-            size: 0,
-            alignment: 1,
+            size: Bytes::all(0),
+            alignment: Bytes::all(1),
             offsets: Vec::new(),
         };
         for member in members {
@@ -254,42 +265,51 @@ impl<'a> Layouts<'a> {
                 .size_and_alignment(member)
                 .with_context(|| format!("in {name}"))?;
             let offset = if *is_union {
-                0
+                Bytes::all(0)
             } else {
-                placement.size.next_multiple_of(alignment)
+                placement.size.with(alignment, usize::next_multiple_of)
             };
             placement.offsets.push(offset);
-            placement.size = placement
-                .size
-                .max(offset + size * member.array.unwrap_or(1));
-            placement.alignment = placement.alignment.max(alignment);
+            let end = offset.with(size, |offset, size| {
+                offset + size * member.array.unwrap_or(1)
+            });
+            placement.size = placement.size.with(end, usize::max);
+            placement.alignment = placement.alignment.with(alignment, usize::max);
         }
-        placement.size = placement.size.next_multiple_of(placement.alignment);
+        placement.size = (placement.size).with(placement.alignment, usize::next_multiple_of);
         self.placements.insert(name.into(), placement.clone());
         Ok(placement)
     }
 
-    fn size_and_alignment(&mut self, member: &Member) -> Result<(usize, usize)> {
+    fn size_and_alignment(&mut self, member: &Member) -> Result<(Bytes, Bytes)> {
+        let pointer = Ok((Bytes::pointer(), Bytes::pointer()));
         let size = match self.registry.resolve(&member.type_name) {
-            _ if member.pointer_depth > 0 => POINTER_BYTES,
+            _ if member.pointer_depth > 0 => return pointer,
             (name, Some(Type::Struct { .. })) => {
                 return self.place(name).map(|inner| (inner.size, inner.alignment));
             }
             (_, Some(Type::Flags { bytes })) => *bytes,
             (_, Some(Type::Enum)) => 4,
-            (_, Some(_)) => POINTER_BYTES,
+            (
+                _,
+                Some(Type::Handle {
+                    dispatchable: false,
+                    ..
+                }),
+            ) => 8,
+            (_, Some(_)) | ("size_t", None) => return pointer,
             ("char" | "uint8_t", None) => 1,
             ("uint16_t", None) => 2,
             ("uint32_t" | "int32_t" | "float" | "VkBool32" | "VkSampleMask", None) => 4,
-            ("uint64_t" | "int64_t" | "size_t" | "VkDeviceSize" | "VkDeviceAddress", None) => 8,
+            ("uint64_t" | "int64_t" | "VkDeviceSize" | "VkDeviceAddress", None) => 8,
             (name, None) => bail!("the size of {name} is not known"),
         };
-        Ok((size, size))
+        Ok((Bytes::all(size), Bytes::all(size).natural_alignment()))
     }
 }
 
 /// How many elements a pointer has; `None` if the layer must not follow it.
-fn count(member: &Member, siblings: &[Member], offsets: &[usize]) -> Option<String> {
+fn count(member: &Member, siblings: &[Member], offsets: &[Bytes]) -> Option<String> {
     let offset_of = |name: &str| {
         let index = siblings.iter().position(|sibling| sibling.name == name)?;
         (siblings[index].type_name == "uint32_t" && siblings[index].pointer_depth == 0)

@@ -2,6 +2,7 @@
 //! `dist` makes the release archives, and `cross` builds for another platform.
 #![forbid(unsafe_code)]
 
+mod abi;
 mod bench;
 mod hooks;
 mod layout;

@@ -154,6 +154,8 @@ impl<'a> Request<'a> {
             (MarkerBackend::AmdBufferMarker, Choice::Amd)
         } else if matches!(choice, Choice::Auto | Choice::Nv)
             && checkpoints_are_free
+            // A checkpoint is a pointer, and the layer's need 64 bits.
+            && usize::BITS == 64
             && self.extension(checkpoints)
         {
             (MarkerBackend::NvCheckpoints, Choice::Nv)

@@ -104,7 +104,7 @@ impl Room<'_> {
 
 /// A `Layout` from its size, its values and its pointers.
 macro_rules! layout {
-    ($size:literal, [$($value:expr),*], [$($pointer:expr),*]) => {{
+    ($size:expr, [$($value:expr),*], [$($pointer:expr),*]) => {{
         use $crate::record::pack;
         const VALUES: &[Field] = &[$($value),*];
         const RUNS: pack::Runs = pack::Runs::of(VALUES);

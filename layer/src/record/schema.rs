@@ -133,9 +133,26 @@ impl Kind {
             Self::Byte => 1,
             Self::U16 => 2,
             Self::U32 | Self::I32 | Self::F32 | Self::Hex32 => 4,
+            // The dispatchable types, from the instance to the queue, and the command buffer.
+            Self::Handle(1..=4 | 6) => size_of::<usize>(),
             Self::U64 | Self::Hex64 | Self::Handle(_) => 8,
             Self::Struct(layout) => layout.size,
         }
+    }
+}
+
+/// A `size_t`.
+pub const SIZE: Kind = match usize::BITS {
+    64 => Kind::U64,
+    _ => Kind::U32,
+};
+
+/// This target's size or offset. 32-bit targets differ in how they align a `uint64_t`.
+pub const fn per_abi(wide: usize, aligned: usize, packed: usize) -> usize {
+    match (size_of::<usize>(), align_of::<u64>()) {
+        (8, _) => wide,
+        (_, 8) => aligned,
+        _ => packed,
     }
 }
 

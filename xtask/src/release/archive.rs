@@ -66,3 +66,30 @@ fn collect(path: &Path, name: String, files: &mut Vec<(String, Vec<u8>)>) -> Res
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_zip_has_one_top_folder_with_the_headers_and_licences() {
+        let folder = tempfile::tempdir().unwrap();
+        let windows = Target::named("x86_64-pc-windows-gnu");
+        let files = vec![("crashtrace.exe".into(), b"MZ".into())];
+        let path = pack(&windows, files, folder.path()).unwrap();
+        let zip = zip::ZipArchive::new(fs::File::open(&path).unwrap()).unwrap();
+        let top = format!("{}/", path.file_stem().unwrap().display());
+        let names: Vec<_> = zip
+            .file_names()
+            .map(|it| it.strip_prefix(&top).unwrap())
+            .collect();
+        for name in [
+            "crashtrace.exe",
+            "include/crashtrace.h",
+            "LICENSE-MIT",
+            "docs/shipping.md",
+        ] {
+            assert!(names.contains(&name), "{names:?}");
+        }
+    }
+}

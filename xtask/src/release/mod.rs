@@ -4,10 +4,10 @@ mod archive;
 mod notices;
 mod target;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use target::Target;
 
@@ -17,7 +17,7 @@ const LAYER_PACKAGES: [&str; 4] = ["-p", "crashtrace-layer", "-p", "crashtrace-s
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 
 /// Each 64-bit target whose archive has a 32-bit layer, and that layer's target.
-const NARROW: [(&str, &str); 0] = [];
+const NARROW: [(&str, &str); 1] = [("x86_64-unknown-linux-gnu", "i686-unknown-linux-gnu")];
 
 /// With no target named, this machine's and Windows, as far as the toolchain allows.
 pub fn dist(triples: &[&str]) -> Result<()> {
@@ -46,7 +46,8 @@ pub fn cross(triple: &str) -> Result<()> {
 
 /// Type-checks the layers, the SDK and the program for a target that need have no linker here.
 pub fn check(triple: &str) -> Result<()> {
-    let mut cargo = Target::new(triple)?.cargo("clippy");
+    let target = Target::new(triple)?;
+    let mut cargo = target.cargo("clippy", &target.target_dir()?);
     cargo
         .args(LAYER_PACKAGES)
         .args(["-p", "crashtrace", "--no-default-features"])
@@ -82,7 +83,7 @@ fn release(target: &Target) -> Result<PathBuf> {
         (target.program().into(), target::read(&build.program()?)?),
         ("THIRD-PARTY-NOTICES.txt".into(), of_all.into_bytes()),
     ];
-    archive::pack(target, files, &build.target_dir.join("dist"))
+    archive::pack(target, files, &target::usual_target_dir()?.join("dist"))
 }
 
 struct Build<'a> {
@@ -95,14 +96,12 @@ struct Build<'a> {
 
 impl<'a> Build<'a> {
     fn new(target: &'a Target, is_release: bool) -> Result<Self> {
-        let metadata = target::metadata(&["--no-deps"])?;
-        let target_dir = metadata["target_directory"].as_str();
-        let target_dir = Path::new(target_dir.context("cargo names no target folder")?);
+        let target_dir = target.target_dir()?;
         Ok(Self {
             target,
             is_release,
-            target_dir: target_dir.into(),
-            prebuilt: target.output_in(target_dir, is_release).join("prebuilt"),
+            prebuilt: target.output_in(&target_dir, is_release).join("prebuilt"),
+            target_dir,
         })
     }
 
@@ -111,7 +110,7 @@ impl<'a> Build<'a> {
     }
 
     fn cargo(&self) -> Command {
-        let mut cargo = self.target.cargo("build");
+        let mut cargo = self.target.cargo("build", &self.target_dir);
         cargo.arg(match self.is_release {
             true => "--release",
             false => "--no-default-features",

@@ -47,6 +47,15 @@ impl Target {
         })
     }
 
+    #[cfg(test)]
+    pub fn named(triple: &str) -> Self {
+        Self {
+            triple: triple.into(),
+            is_host: false,
+            std_sources: None,
+        }
+    }
+
     /// Fails if nothing can be linked for it.
     pub fn linkable(triple: &str) -> Result<Self> {
         let target = Self::new(triple)?;
@@ -88,14 +97,25 @@ impl Target {
         }
     }
 
+    /// Procedural macros are built again whenever `RUSTC_BOOTSTRAP` changes, and all else after
+    /// them. So the builds that need it have a folder of their own.
+    pub fn target_dir(&self) -> Result<PathBuf> {
+        let usual = usual_target_dir()?;
+        Ok(match self.std_sources {
+            Some(_) => usual.join("cross"),
+            None => usual,
+        })
+    }
+
     /// Where cargo puts what it builds under `target_dir`.
     pub fn output_in(&self, target_dir: &Path, is_release: bool) -> PathBuf {
         let folder = target_dir.join(if self.is_host { "" } else { &self.triple });
         folder.join(if is_release { "release" } else { "debug" })
     }
 
-    pub fn cargo(&self, subcommand: &str) -> Command {
+    pub fn cargo(&self, subcommand: &str, target_dir: &Path) -> Command {
         let mut cargo = cargo(subcommand);
+        cargo.env("CARGO_TARGET_DIR", target_dir);
         if !self.is_host {
             cargo.args(["--target", &self.triple]);
         }
@@ -113,6 +133,12 @@ impl Target {
         }
         cargo
     }
+}
+
+pub fn usual_target_dir() -> Result<PathBuf> {
+    let metadata = metadata(&["--no-deps"])?;
+    let folder = metadata["target_directory"].as_str();
+    Ok(folder.context("cargo names no target folder")?.into())
 }
 
 pub fn root() -> &'static Path {

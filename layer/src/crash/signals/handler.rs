@@ -204,17 +204,21 @@ fn read_fault(signal: c_int, info: &siginfo_t, context: &libc::ucontext_t) -> Fa
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
 fn read_registers(context: &libc::ucontext_t) -> (u64, FaultAddressKind) {
-    const WRITE: i64 = 1 << 1;
-    const FETCH: i64 = 1 << 4;
+    #[cfg(target_arch = "x86")]
+    use libc::REG_EIP as INSTRUCTION;
+    #[cfg(target_arch = "x86_64")]
+    use libc::REG_RIP as INSTRUCTION;
+    const WRITE: libc::greg_t = 1 << 1;
+    const FETCH: libc::greg_t = 1 << 4;
     let registers = &context.uc_mcontext.gregs;
     let access = match registers[libc::REG_ERR as usize] {
         code if code & FETCH != 0 => FaultAddressKind::Execute,
         code if code & WRITE != 0 => FaultAddressKind::Write,
         _ => FaultAddressKind::Read,
     };
-    (registers[libc::REG_RIP as usize] as u64, access)
+    (registers[INSTRUCTION as usize] as usize as u64, access)
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -222,7 +226,7 @@ fn read_registers(context: &libc::ucontext_t) -> (u64, FaultAddressKind) {
     (context.uc_mcontext.pc, FaultAddressKind::Access)
 }
 
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(not(any(target_arch = "x86_64", target_arch = "x86", target_arch = "aarch64")))]
 fn read_registers(_: &libc::ucontext_t) -> (u64, FaultAddressKind) {
     (0, FaultAddressKind::Access)
 }
