@@ -6,6 +6,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use crashtrace_manifest::Settings;
 use crashtrace_scenes::NoDevice;
 use crashtrace_scenes::demo::{SCENES, Scene, Variant};
 
@@ -33,8 +34,11 @@ pub struct Args {
     /// Where the dump goes [default: the user's state folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Start the game again after its crash, with the suspects guarded, and print that report too
+    #[arg(long)]
+    twice: bool,
     /// List the kinds of crash
-    #[arg(long, conflicts_with_all = ["kind", "out"])]
+    #[arg(long, conflicts_with_all = ["kind", "out", "twice"])]
     list: bool,
     /// Be the process that crashes
     #[arg(long, hide = true)]
@@ -54,7 +58,7 @@ fn describe(scene: &Scene) -> String {
     format!("{}{note}", scene.summary)
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
     if args.list {
         for scene in SCENES {
             writeln!(std::io::stdout(), "{:17}{}", scene.name, describe(scene))?;
@@ -73,12 +77,28 @@ pub fn run(args: Args) -> Result<ExitCode> {
         !crashtrace_manifest::disabled_by_environment(),
         "CRASHTRACE_DISABLE is set, so the demo would write no dump"
     );
-    let _ = writeln!(
-        std::io::stderr(),
-        "Crashing on the CPU driver: {}.",
-        describe(scene)
-    );
-    let finished = crash_on_cpu(scene, &args)?;
+    if args.twice {
+        args.out = Some(folder_with_no_note(args.out)?);
+    }
+    let opening = format!("Crashing on the CPU driver: {}.", describe(scene));
+    let status = play_and_report(scene, &args, &opening)?;
+    if args.twice && status == ExitCode::SUCCESS {
+        return play_and_report(scene, &args, "\nStarting the game again.");
+    }
+    Ok(status)
+}
+
+fn folder_with_no_note(inside: Option<PathBuf>) -> Result<PathBuf> {
+    let parent = inside.unwrap_or_else(|| Settings::load(&[]).0.output_dir);
+    std::fs::create_dir_all(&parent)
+        .and_then(|()| tempfile::Builder::new().prefix("demo-").tempdir_in(&parent))
+        .map(tempfile::TempDir::keep)
+        .with_context(|| format!("cannot create a folder in {parent:?}"))
+}
+
+fn play_and_report(scene: &Scene, args: &Args, opening: &str) -> Result<ExitCode> {
+    let _ = writeln!(std::io::stderr(), "{opening}");
+    let finished = crash_on_cpu(scene, args)?;
     let Some(dump) = finished.dumps.last() else {
         if finished.status.code() == Some(1) {
             // The scene has printed its error.
@@ -111,8 +131,16 @@ fn crash_on_cpu(scene: &Scene, args: &Args) -> Result<Finished> {
 fn scene_command(scene: &Scene, args: &Args) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().context("cannot find this program")?);
     command.args(["demo", scene.name, "--play"]);
-    // Else the note of an earlier demo would keep this one from crashing.
-    for (name, value) in [("CRASHTRACE_GUARD", "off")].iter().chain(scene.variables) {
+    let guard = [
+        // Else the note of an earlier demo would keep this one from crashing.
+        (
+            "CRASHTRACE_GUARD",
+            if args.twice { "suspects" } else { "off" },
+        ),
+        // Older lavapipe leaves any loop after 65,535 iterations.
+        ("CRASHTRACE_GUARD_LOOP_LIMIT", "30000"),
+    ];
+    for (name, value) in guard.iter().chain(scene.variables) {
         // The user's own settings win, so that a scene can be tried in each marker mode.
         let is_setting = crashtrace_manifest::SETTINGS
             .iter()

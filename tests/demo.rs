@@ -57,6 +57,24 @@ fn a_scene_that_dies_by_signal_is_a_success_and_obeys_out() {
 }
 
 #[test]
+fn a_second_start_survives_and_names_the_invocation() {
+    let outcome = demo(Child::new(), &["bad-index", "--twice"]);
+    assert!(outcome.assert_success().stderr.contains("the game went on"));
+    let folder = outcome
+        .folder
+        .path()
+        .join("dumps")
+        .read_dir()
+        .unwrap()
+        .next();
+    let [first, second] = &DumpFile::all_in(&folder.unwrap().unwrap().path())[..] else {
+        panic!("{outcome}")
+    };
+    assert_eq!(first.report["trigger"], "signal");
+    assert_eq!(second.report["location"]["invocation"][0], 77);
+}
+
+#[test]
 fn a_simulated_scene_says_so() {
     let outcome = demo(Child::new(), &["freed-image"]);
     assert_eq!(
