@@ -54,8 +54,9 @@ impl Request<'_> {
                 None
             }
         };
+        // Whoever asked for guards would otherwise take their silence for a clean run.
         if let (Some(gap), Ok(Some(_))) = (&self.capabilities.guard_gap, plan) {
-            log::info(format_args!("no shader is guarded: {gap}"));
+            log::warn(format_args!("no shader is guarded: {gap}"));
         }
     }
 
