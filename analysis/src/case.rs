@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crashtrace_dump::{Dump, ShaderCode, Snapshot, SubmissionKind};
+use crashtrace_dump::{Dump, GuardFinding, ShaderCode, Snapshot, SubmissionKind};
 use crashtrace_shaderdb::Site;
 
 use crate::Options;
@@ -202,7 +202,7 @@ fn sightings<'a>(
     shaders: &mut Vec<Shader<'a>>,
 ) -> Vec<Sighting<'a>> {
     let findings = guarded::findings(execution.snapshot).into_iter();
-    let sighting = |(finding, (ranks, names_command))| {
+    let sighting = |(finding, (ranks, names_command)): (&'a GuardFinding, (Vec<usize>, bool))| {
         let known = shaders
             .iter()
             .position(|it| guarded::is_shader_of(finding, &it.usage));
@@ -210,7 +210,10 @@ fn sightings<'a>(
             shaders.push(sources.load(Cow::Owned(guarded::shader_of(finding))));
             shaders.len() - 1
         });
+        let in_slot =
+            || execution.resource_in_slot(finding, *ranks.first().filter(|_| names_command)?);
         Sighting {
+            resource: finding.resource.or_else(in_slot),
             finding,
             shader,
             ranks,

@@ -28,6 +28,9 @@ pub struct Options {
     /// Adds no loop, at the price of more code: for older lavapipe, which ends all loops of an
     /// invocation after 65,535 iterations in total.
     pub avoid_loops: bool,
+    /// A skipped load is also given a harmless address: for lavapipe, which runs a short branch
+    /// that no invocation takes, and loads in it from an address that all invocations share.
+    pub runs_untaken_branches: bool,
 }
 
 impl Options {
@@ -44,6 +47,7 @@ impl Options {
             null_descriptors: false,
             int64: false,
             avoid_loops: false,
+            runs_untaken_branches: false,
         }
     }
 }

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 
 use crashtrace_dump::{
-    Command, CommandPosition, Effect, GuardFinding, ShaderCode, ShaderUse, Snapshot, Trigger,
+    Command, CommandPosition, Descriptor, Detail, Effect, GuardFinding, GuardFindingKind, ObjectId,
+    ShaderCode, ShaderUse, Snapshot, Trigger,
 };
 
 use super::{Execution, Found, Subject, Tier};
+use crate::bound::{BoundSet, for_each_suspect};
 use crate::case::distinct_programs;
 use crate::report::Certainty;
 
@@ -24,8 +26,7 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<&GuardFinding> {
 
 /// The dump is about its findings, not about the work that was running when it was made.
 pub(crate) fn is_about_findings(snapshot: &Snapshot) -> bool {
-    matches!(snapshot.trigger, Trigger::Guard | Trigger::Requested)
-        && !findings(snapshot).is_empty()
+    snapshot.trigger == Trigger::Guard && !findings(snapshot).is_empty()
 }
 
 pub(crate) fn is_shader_of(finding: &GuardFinding, usage: &ShaderUse) -> bool {
@@ -98,6 +99,35 @@ impl Execution<'_> {
             )
         };
         findings.into_iter().map(ranks_of).collect()
+    }
+
+    /// What the finding's descriptor refers to for that suspect. The set may have been written since,
+    /// so a resource that still exists is not taken for one that was found destroyed.
+    pub fn resource_in_slot(&self, finding: &GuardFinding, suspect: usize) -> Option<ObjectId> {
+        use GuardFindingKind::{BufferIndex, DescriptorDestroyed};
+        let slot = finding
+            .descriptor
+            .filter(|_| matches!(finding.kind, BufferIndex | DescriptorDestroyed))?;
+        let is_it = |it: &&Descriptor| (it.binding, it.element) == (slot.binding, slot.element);
+        let in_set = |set: &BoundSet| match set {
+            BoundSet::Pushed(pushed) => pushed.values().copied().find(is_it)?.resource,
+            BoundSet::Allocated(id) => match &self.objects.get(*id)?.detail {
+                Detail::DescriptorSet { descriptors, .. } => {
+                    descriptors.iter().find(is_it)?.resource
+                }
+                _ => None,
+            },
+        };
+        let mut found = None;
+        for_each_suspect(self, suspect + 1, |rank, command, bound| {
+            if rank == suspect {
+                found = bound
+                    .sets(command)
+                    .find(|it| it.0 == slot.set)
+                    .and_then(|it| in_set(it.1));
+            }
+        });
+        found.filter(|it| finding.kind == BufferIndex || self.objects.destruction(*it).is_some())
     }
 
     /// Markers say nothing here, as the work has finished.

@@ -177,6 +177,15 @@ impl<'m> Types<'m> {
         }
     }
 
+    /// The bytes that have to be there. Compilers load a whole structure for the sake of one member,
+    /// and drivers then load only that, so just its start counts.
+    pub fn needed_size(&self, ty: u32) -> u32 {
+        let is_whole = [Op::TypeStruct, Op::TypeArray]
+            .iter()
+            .any(|op| self.get(ty, *op).is_some());
+        if is_whole { 1 } else { self.size(ty) }
+    }
+
     /// The bytes from a value's start to the end of its last part; at least 1, and never too many.
     pub fn size(&self, mut ty: u32) -> u32 {
         let mut start = 0u32;

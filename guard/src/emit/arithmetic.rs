@@ -150,10 +150,14 @@ impl Builder<'_> {
         self.cast(value, ty, self.uvec2)
     }
 
-    pub fn null_pointer(&self, ty: u32) -> u32 {
+    pub fn pointer_at(&self, ty: u32, address: u32) -> u32 {
         match self.has_int64 {
-            true => self.op(Op::ConvertUToPtr, ty, &[self.null(self.ulong())]),
-            false => self.op(Op::Bitcast, ty, &[self.wide_constant(0)]),
+            true => self.op(
+                Op::ConvertUToPtr,
+                ty,
+                &[self.cast(address, self.uvec2, self.ulong())],
+            ),
+            false => self.op(Op::Bitcast, ty, &[address]),
         }
     }
 

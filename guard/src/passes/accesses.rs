@@ -96,6 +96,18 @@ impl Pass<'_> {
             let is_broken = b.once(Shared::BrokenRayQuery, || b.cell(b.bool));
             b.store(is_broken, b.or(b.load(b.bool, is_broken), b.not(allowed)));
         }
+        let mut inst = inst.clone();
+        let is_load = |it: &&Operand| {
+            it.access == GuardAccess::Read && !matches!(it.target, Target::Handles(_))
+        };
+        if let Some(load) = operands
+            .iter()
+            .find(is_load)
+            .filter(|_| r.options.runs_untaken_branches)
+        {
+            inst.set_arg(load.at, r.defused(allowed, inst.arg(load.at)));
+        }
+        let inst = &inst;
         let splits_quads = r.options.stage == ShaderStage::Fragment
             && handles.is_some_and(|(_, all)| all.iter().any(|it| r.may_diverge(*it)));
         match splits_quads.then(|| r.at_level_zero(inst)).flatten() {
@@ -128,7 +140,11 @@ impl Pass<'_> {
                 let pointers = self
                     .pointers
                     .get_or_insert_with(|| Pointers::new(r, self.paths));
-                Some(pointers.check(&subject(r.types.size(ty), &inputs), id))
+                let size = match operand.access {
+                    GuardAccess::Read => r.types.needed_size(ty),
+                    _ => r.types.size(ty),
+                };
+                Some(pointers.check(&subject(size, &inputs), id))
             }
             Target::Indexed(indexed) => {
                 let verdict = Verdict::first(r.b, &indexed.verdicts(r))?;

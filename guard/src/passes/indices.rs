@@ -133,13 +133,12 @@ impl Indexed {
         })
     }
 
-    /// In bytes, as far as it is checked. Compilers load whole structures for the sake of one
-    /// member, so only the start of one has to be in range.
+    /// In bytes, as far as it is checked.
     pub fn size(&self, r: &Rewriter<'_>) -> u32 {
         match self {
             Self::Buffer {
                 path: Some(path), ..
-            } => path.checked_size(r),
+            } => r.types.needed_size(path.ty),
             _ => 0,
         }
     }
@@ -167,11 +166,28 @@ impl Indexed {
         verdicts.extend(path.declared(r, problem::BUFFER_INDEX, whose));
         let member = path.open.as_ref().and_then(|it| it.member);
         let length = member.map(|member| {
-            let measure = || array_length(r, descriptor, block, member);
+            let Some(verdict) = slot.verdict else {
+                return array_length(r, descriptor, block, member);
+            };
             // Asking a bad descriptor for its length can fault too.
-            let if_valid =
-                |it: Verdict| b.choose(b.is(it.problem, 0), b.uint, measure, || b.constant(0));
-            slot.verdict.map_or_else(measure, if_valid)
+            let is_valid = b.is(verdict.problem, 0);
+            let defuse = |it| {
+                if r.options.runs_untaken_branches {
+                    r.defused_index(is_valid, it)
+                } else {
+                    it
+                }
+            };
+            let descriptor = Descriptor {
+                index: descriptor.index.map(defuse),
+                ..descriptor
+            };
+            b.choose(
+                is_valid,
+                b.uint,
+                || array_length(r, descriptor, block, member),
+                || b.constant(0),
+            )
         });
         let word = slot.word.unwrap_or_else(|| b.constant(Slot::VALID));
         if slot.word.is_some() || length.is_some() {
@@ -251,17 +267,6 @@ impl Path {
         Some(path)
     }
 
-    fn checked_size(&self, r: &Rewriter<'_>) -> u32 {
-        let is_composite = [Op::TypeStruct, Op::TypeArray]
-            .iter()
-            .any(|op| r.types.get(self.ty, *op).is_some());
-        if is_composite {
-            1
-        } else {
-            r.types.size(self.ty)
-        }
-    }
-
     fn declared(
         &self,
         r: &Rewriter<'_>,
@@ -299,7 +304,7 @@ impl Path {
             b.add(sum, b.mul(r.index(index).word, b.constant(stride)))
         };
         let offset = self.scaled.iter().fold(b.constant(self.offset), add);
-        let end = b.plus(offset, self.checked_size(r));
+        let end = b.plus(offset, r.types.needed_size(self.ty));
         let first_fits = b.at_most(end, range);
         let Some(open) = &self.open else {
             return Verdict {

@@ -51,8 +51,45 @@ impl Rewriter<'_> {
 
     fn zero(&self, ty: u32) -> u32 {
         match self.types.is_device_pointer(ty) {
-            true => self.b.null_pointer(ty),
+            true => self.b.pointer_at(ty, self.b.wide_constant(0)),
             false => self.b.placeholder(self.types, ty),
+        }
+    }
+
+    /// The pointer if the access is allowed, and otherwise one that can be read.
+    pub(super) fn defused(&self, allowed: u32, pointer: u32) -> u32 {
+        let (b, program, ty) = (self.b, self.program, self.program.type_of(pointer));
+        if self.types.is_device_pointer(ty) {
+            let (own, root) = (
+                b.split(b.address_of(self.types, pointer, ty)),
+                b.split(self.root()),
+            );
+            return b.pointer_at(ty, b.join(b.select_wide(allowed, own, root)));
+        }
+        let chain = program.chain(pointer);
+        let Some((_, made)) = program
+            .definition(pointer)
+            .filter(|_| !chain.indices.is_empty())
+        else {
+            return pointer;
+        };
+        let indices = chain
+            .indices
+            .iter()
+            .map(|it| self.defused_index(allowed, *it));
+        let args: Vec<u32> = [chain.root].into_iter().chain(indices).collect();
+        let id = b.copy(made).id;
+        b.push(Inst::new(Op::AccessChain, ty, id, &args));
+        id
+    }
+
+    pub(super) fn defused_index(&self, allowed: u32, index: u32) -> u32 {
+        let ty = self.program.type_of(index);
+        match self.types.module.constant(index) {
+            Some(_) => index,
+            None => self
+                .b
+                .op(Op::Select, ty, &[allowed, index, self.b.null(ty)]),
         }
     }
 

@@ -48,11 +48,14 @@ pub(crate) fn choose(program: &Program<'_>, at: Pos, inputs: &[u32]) -> Vec<(u32
                 );
             }
             Op::FunctionParameter | Op::Phi | Op::CompositeExtract => variables.push((id, value)),
-            // glslang keeps every named value in a variable; other compilers name results.
-            _ if program.module.is_from_glslang() => {}
             _ if inputs.contains(&id) => variables.push((id, value)),
             _ => temporaries.push((id, value)),
         }
+    }
+    // Until it is optimised, glslang's code has every named value in a variable.
+    let is_local = |it: &(u32, Vec<u32>)| program.class_of(it.0) == Some(StorageClass::Function);
+    if program.module.is_from_glslang() && places.iter().any(is_local) {
+        temporaries.clear();
     }
     let mut words = 0;
     let fits = |(_, value): &(u32, CapturedValue)| {

@@ -30,7 +30,7 @@ pub(crate) struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    fn root(&self) -> u32 {
+    pub fn root(&self) -> u32 {
         self.b.wide_constant(self.options.root)
     }
 }

@@ -20,6 +20,7 @@ fn corpus_modules_stay_valid_and_nearly_all_are_handled() {
         for entry in module.entry_points() {
             let mut options = options(&entry);
             (options.avoid_loops, options.int64) = (number % 2 == 0, number % 4 < 2);
+            options.runs_untaken_branches = number % 3 == 0;
             match instrument(&module, &options) {
                 Ok(result) => {
                     (guarded, checks) = (guarded + 1, checks + result.checks.count());

@@ -14,6 +14,7 @@ fn assert_stays_valid(tools: &Tools, module: &Module, what: &str) -> usize {
         let mut options = options(&entry(module));
         options.context_set = options.context_set.filter(|_| !is_bare);
         (options.avoid_loops, options.null_descriptors) = (is_bare, is_bare);
+        options.runs_untaken_branches = !is_bare;
         options.int64 = is_bare || what.starts_with("narrow");
         let result = instrument(module, &options).unwrap_or_else(|it| panic!("{what}: {it}"));
         validate(&bytes(&result.code)).unwrap_or_else(|error| panic!("{what}: {error}"));

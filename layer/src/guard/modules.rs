@@ -150,6 +150,7 @@ impl Guard {
         options.robust_storage_buffers = is_robust(robustness.storage_buffers);
         options.int64 = features.int64;
         options.null_descriptors = features.null_descriptors;
+        options.runs_untaken_branches = description.is_cpu;
         options.avoid_loops = description.is_cpu
             && vk::api_version_major(description.driver_version) < FIRST_MESA_WITHOUT_LOOP_BUDGET;
         Ok(options)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rspirv::spirv::Op;
+use rustc_hash::FxHashMap;
 
 use super::text::Files;
 use crate::spirv::debug_op;
@@ -98,7 +99,19 @@ fn read_function(module: &Module, function: usize, files: &mut Files) -> Vec<Opt
     let mut current = header.and_then(|record| op_line(module, record, files));
     let (mut scope, mut inlined_at) = (0, 0);
     let mut positions = Vec::new();
+    // Slang gives a statement's line once, though `?:` and `&&` spread it over several blocks.
+    let mut continued = FxHashMap::default();
     for instruction in module.body(function) {
+        match instruction.op.filter(|_| module.is_from_slang()) {
+            Some(Op::SelectionMerge) => drop(continued.insert(instruction.arg(0), current)),
+            Some(Op::BranchConditional) => {
+                for target in [instruction.arg(1), instruction.arg(2)] {
+                    continued.entry(target).or_insert(current);
+                }
+            }
+            Some(Op::Label) => current = instruction.result.and_then(|it| *continued.get(&it)?),
+            _ => {}
+        }
         match (instruction.op, module.debug_info(instruction)) {
             (Some(Op::Line | Op::NoLine), _) if !ignores_op_line => {
                 current = op_line(module, instruction, files)

@@ -159,6 +159,10 @@ impl Module {
         self.words.get(2).map_or(0, |word| word >> 16)
     }
 
+    pub(crate) fn is_from_slang(&self) -> bool {
+        self.generator() == super::generator::SLANG
+    }
+
     /// `index` must come from this module.
     pub(crate) fn at(&self, index: usize) -> Instruction<'_> {
         let record = self.records[index];

@@ -4,13 +4,13 @@
 use rspirv::spirv::{Op, StorageClass};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Module;
 use super::operands::possible_ids;
-use super::{Module, generator};
 
 /// Indices of local variables that are never read, of the stores to them, and of the loads of
 /// inputs that serve nothing else.
 pub(super) fn find(module: &Module) -> Vec<usize> {
-    if module.generator() != generator::SLANG {
+    if !module.is_from_slang() {
         return Vec::new();
     }
     let bodies = || (0..module.functions.len()).flat_map(|function| module.body(function));

@@ -2,7 +2,7 @@
 
 mod wording;
 
-use crashtrace_dump::{GuardAccess, GuardFinding, GuardFindingKind as Kind, Object};
+use crashtrace_dump::{GuardAccess, GuardFinding, GuardFindingKind as Kind, Object, ObjectId};
 
 use super::Finding;
 use super::long_running::amount_of_work;
@@ -24,6 +24,8 @@ pub(crate) struct Sighting<'a> {
     pub ranks: Vec<usize>,
     /// The shader itself told its command.
     pub names_command: bool,
+    /// The pointer's buffer, or what the descriptor refers to.
+    pub resource: Option<ObjectId>,
 }
 
 /// For a dump that was written because of its findings.
@@ -73,7 +75,7 @@ impl<'a> Sighting<'a> {
 
     /// The buffer or image concerned. A view counts only if it has a name and what it shows has none.
     fn object(&self, case: &Case<'a>) -> Option<&'a Object> {
-        let id = self.finding.resource?;
+        let id = self.resource?;
         let (direct, behind) = (case.objects().get(id)?, case.objects().behind_view(id)?);
         Some(if name(behind).is_none() && name(direct).is_some() {
             direct
@@ -88,7 +90,7 @@ impl<'a> Sighting<'a> {
         let near = [base, base.saturating_sub(1), address].into_iter();
         let mut mappings = near.flat_map(|it| case.map.overlapping(Span::at(it)));
         mappings
-            .find(|it| Some(it.object.id) == self.finding.resource)
+            .find(|it| Some(it.object.id) == self.resource)
             .copied()
     }
 
@@ -125,7 +127,6 @@ impl<'a> Sighting<'a> {
         let mut evidence = vec![self.what_the_guard_did()];
         evidence.extend(self.about_address(case));
         let freed = self
-            .finding
             .resource
             .filter(|it| self.is_freed() && case.objects().destruction(*it).is_some());
         evidence.extend(freed.and_then(|it| Some(history(case, case.objects().get(it)?))));

@@ -153,7 +153,7 @@ impl<'a> Sighting<'a> {
         )];
         let landing = case.map.overlapping(Span::at(address.0));
         let mut others = landing.filter(|it| !it.is_container() && !it.freed);
-        let other = others.find(|it| Some(it.object.id) != self.finding.resource);
+        let other = others.find(|it| Some(it.object.id) != self.resource);
         lines.extend(other.map(|it| format!("that address lies in {}", with_size(*it))));
         lines
     }
