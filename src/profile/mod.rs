@@ -149,7 +149,11 @@ struct Session {
 impl Session {
     /// Runs the program, and meanwhile takes in what the layer sends.
     fn follow(&mut self, mut command: Command) -> Result<Finished> {
-        let folder = tempfile::Builder::new().prefix("crashtrace-").tempdir();
+        let mut builder = tempfile::Builder::new();
+        // Labels and compiled code pass through it.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("crashtrace-").tempdir();
         let folder = folder.context("cannot create a temporary folder")?;
         command.env(FOLDER_VARIABLE, std::path::absolute(folder.path())?);
         let mut reader = Reader::new(folder.path().into());

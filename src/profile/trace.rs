@@ -1,6 +1,6 @@
 //! Chrome trace JSON, written as the records arrive.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::time::SystemTime;
@@ -23,6 +23,9 @@ pub struct Trace {
     has_events: bool,
     submissions: u64,
     named_side_tracks: HashSet<u64>,
+    /// Per track, the latest events, which all have this begin and end. They arrive innermost
+    /// first, and a viewer takes the first of such events for the outermost.
+    held: BTreeMap<u64, ((u64, u64), Vec<String>)>,
 }
 
 /// Nanoseconds, printed exactly as microseconds.
@@ -47,6 +50,7 @@ impl Trace {
             has_events: false,
             submissions: 0,
             named_side_tracks: HashSet::new(),
+            held: BTreeMap::new(),
         })
     }
 
@@ -82,6 +86,9 @@ impl Trace {
     }
 
     pub fn finish(mut self) -> Result<()> {
+        for (_, events) in std::mem::take(&mut self.held).into_values() {
+            self.release(events);
+        }
         self.file.write(format_args!("\n]}}\n"));
         self.file.finish()
     }
@@ -107,7 +114,20 @@ impl Trace {
             }
         };
         let place = (summary.device.pid, track);
-        self.complete(category, &name, place, (span.begin, span.end), &arguments);
+        let times = (span.begin, span.end);
+        let event = self.complete(category, &name, place, times, &arguments);
+        match self.held.get_mut(&track) {
+            _ if span.begin == span.end => self.event(event),
+            Some((shared, events)) if *shared == times => events.push(event),
+            _ => {
+                let earlier = self.held.insert(track, (times, vec![event]));
+                self.release(earlier.map(|(_, events)| events).unwrap_or_default());
+            }
+        }
+    }
+
+    fn release(&mut self, events: Vec<String>) {
+        events.into_iter().rev().for_each(|event| self.event(event));
     }
 
     /// The GPU's side is a pair of async events, since labels may span submissions.
@@ -121,7 +141,7 @@ impl Trace {
         let arguments = json!({ "submission": id, "frame": submission.frame, "queue": queue });
         if summary.device.calibrated {
             let thread = (pid, submission.thread % FIRST_QUEUE_TRACK);
-            self.complete("cpu", "vkQueueSubmit", thread, submission.call, &arguments);
+            self.event(self.complete("cpu", "vkQueueSubmit", thread, submission.call, &arguments));
         }
         let Ok(span) = submission.time else { return };
         let name = Value::from(format!("submissions to {queue}"));
@@ -134,19 +154,19 @@ impl Trace {
     }
 
     fn complete(
-        &mut self,
+        &self,
         category: &str,
         name: &str,
         (pid, tid): (u32, u64),
         (begin, end): (u64, u64),
         arguments: &Value,
-    ) {
+    ) -> String {
         let name = Value::from(name);
         let ts = Microseconds(begin.saturating_sub(self.origin));
         let dur = Microseconds(end.saturating_sub(begin));
-        self.event(format_args!(
+        format!(
             r#""ph":"X","cat":"{category}","name":{name},"pid":{pid},"tid":{tid},"ts":{ts},"dur":{dur},"args":{arguments}"#
-        ));
+        )
     }
 
     fn name(&mut self, what: &str, (pid, tid): (u32, u64), name: &str) {
@@ -156,7 +176,7 @@ impl Trace {
         ));
     }
 
-    fn event(&mut self, members: fmt::Arguments) {
+    fn event(&mut self, members: impl fmt::Display) {
         let comma = if self.has_events { "," } else { "" };
         self.has_events = true;
         self.file.write(format_args!("{comma}\n{{{members}}}"));

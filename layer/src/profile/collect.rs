@@ -26,7 +26,8 @@ const TICK: Duration = Duration::from_millis(10);
 const MAX_BACKLOG: usize = 256;
 /// A thread that has waited for the last of the work reads it if it has no more timestamps than this.
 const MAX_WORDS_AFTER_WAIT: usize = 1024;
-const TURN_LIMIT_AFTER_WAIT: Duration = Duration::from_millis(1);
+/// The collecting thread may be at the same work, and waits for nothing while it has its turn.
+const TURN_LIMIT_AFTER_WAIT: Duration = Duration::from_millis(250);
 /// How long the end of a device or a process waits for work that is still running.
 const FINISH_LIMIT: Duration = Duration::from_secs(2);
 
