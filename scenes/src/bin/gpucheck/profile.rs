@@ -77,21 +77,23 @@ impl Rig {
     ) -> Result<vk::CommandBuffer> {
         let device = &self.gpu.device;
         Ok(self.gpu.record("frame", |c| {
-            // SAFETY: the buffer is being recorded, outside a pass, and the query has been reset.
-            let stamp = |query| unsafe {
-                own_name.map(|_| {
-                    device.cmd_write_timestamp(
-                        c.handle,
-                        Stages::BOTTOM_OF_PIPE,
-                        self.queries,
-                        query,
-                    )
-                })
+            let stamp = |query| {
+                if own_name.is_some() {
+                    // SAFETY: the buffer is being recorded, and the query has been reset.
+                    unsafe {
+                        device.cmd_write_timestamp(
+                            c.handle,
+                            Stages::BOTTOM_OF_PIPE,
+                            self.queries,
+                            query,
+                        )
+                    };
+                }
             };
-            // SAFETY: as above.
-            own_name.map(|_| unsafe {
-                device.cmd_reset_query_pool(c.handle, self.queries, 0, 2 * PASSES)
-            });
+            if own_name.is_some() {
+                // SAFETY: the buffer is being recorded, outside a pass.
+                unsafe { device.cmd_reset_query_pool(c.handle, self.queries, 0, 2 * PASSES) };
+            }
             for index in 0..passes {
                 c.full_barrier()
                     .label(&format!("{} {index}", own_name.unwrap_or("pass")), |c| {
