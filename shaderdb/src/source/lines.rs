@@ -99,18 +99,10 @@ fn read_function(module: &Module, function: usize, files: &mut Files) -> Vec<Opt
     let mut current = header.and_then(|record| op_line(module, record, files));
     let (mut scope, mut inlined_at) = (0, 0);
     let mut positions = Vec::new();
-    // Slang gives a statement's line once, though `?:` and `&&` spread it over several blocks.
-    let mut continued = FxHashMap::default();
+    let mut statements = module.is_from_slang().then(SlangStatements::default);
     for instruction in module.body(function) {
-        match instruction.op.filter(|_| module.is_from_slang()) {
-            Some(Op::SelectionMerge) => drop(continued.insert(instruction.arg(0), current)),
-            Some(Op::BranchConditional) => {
-                for target in [instruction.arg(1), instruction.arg(2)] {
-                    continued.entry(target).or_insert(current);
-                }
-            }
-            Some(Op::Label) => current = instruction.result.and_then(|it| *continued.get(&it)?),
-            _ => {}
+        if let Some(statements) = &mut statements {
+            current = statements.position_at(instruction, current);
         }
         match (instruction.op, module.debug_info(instruction)) {
             (Some(Op::Line | Op::NoLine), _) if !ignores_op_line => {
@@ -136,6 +128,38 @@ fn read_function(module: &Module, function: usize, files: &mut Files) -> Vec<Opt
         }
     }
     positions
+}
+
+/// Slang gives a statement's line once, though `?:` and `&&` spread it over several blocks, and a
+/// loop's line only before its header.
+#[derive(Default)]
+struct SlangStatements {
+    label: u32,
+    /// By the label of a selection's arm or merge.
+    continued: FxHashMap<u32, Option<Position>>,
+    /// By the label that a plain branch first went to.
+    entered: FxHashMap<u32, Option<Position>>,
+}
+
+impl SlangStatements {
+    fn position_at(&mut self, it: Instruction<'_>, current: Option<Position>) -> Option<Position> {
+        match it.op {
+            Some(Op::SelectionMerge) => drop(self.continued.insert(it.arg(0), current)),
+            Some(Op::BranchConditional) => {
+                for target in [it.arg(1), it.arg(2)] {
+                    self.continued.entry(target).or_insert(current);
+                }
+            }
+            Some(Op::Branch) => drop(self.entered.entry(it.arg(0)).or_insert(current)),
+            Some(Op::Label) => {
+                self.label = it.result?;
+                return current.or_else(|| *self.continued.get(&self.label)?);
+            }
+            Some(Op::LoopMerge) => return current.or_else(|| *self.entered.get(&self.label)?),
+            _ => {}
+        }
+        current
+    }
 }
 
 fn op_line(module: &Module, record: Instruction<'_>, files: &mut Files) -> Option<Position> {

@@ -28,6 +28,8 @@ struct Names<'a> {
     module: &'a Module,
     /// The string that the debug information has for a value or a variable.
     recorded: FxHashMap<u32, u32>,
+    /// Every `OpName` of each id that has different ones.
+    shared: FxHashMap<u32, Vec<String>>,
 }
 
 impl<'a> Names<'a> {
@@ -44,7 +46,32 @@ impl<'a> Names<'a> {
             };
             recorded.entry(id).or_insert(string);
         }
-        Self { module, recorded }
+        let mut shared = FxHashMap::<_, Vec<_>>::default();
+        for name in module.all(Op::Name) {
+            shared.entry(name.arg(0)).or_default().push(name.name_at(1));
+        }
+        shared.retain(|_, names| names.iter().any(|it| *it != names[0]));
+        Self {
+            module,
+            recorded,
+            shared,
+        }
+    }
+
+    /// Slang keeps several of the source's variables in one. Which it holds at a load shows in the
+    /// last named value that went in or came out.
+    fn held_at(&self, load: Instruction<'_>) -> Option<String> {
+        let (variable, names) = self.shared.get_key_value(&load.arg(0))?;
+        let earlier = (0..load.index).rev().map(|it| self.module.at(it));
+        let uses = earlier
+            .take_while(|it| !it.is(Op::Function))
+            .filter(|it| it.arg(0) == *variable);
+        let mut values = uses.filter_map(|it| match it.op? {
+            Op::Load => it.result,
+            Op::Store => Some(it.arg(1)),
+            _ => None,
+        });
+        values.find_map(|it| self.own(it).filter(|name| names.contains(name)))
     }
 
     fn own(&self, id: u32) -> Option<String> {
@@ -56,9 +83,11 @@ impl<'a> Names<'a> {
             let number = self.module.decoration(id, None, Decoration::BuiltIn)?;
             Some(format!("{:?}", BuiltIn::from_u32(number)?))
         };
-        let name = recorded
-            .filter(|it| !it.is_empty())
-            .or_else(|| self.module.name(id, None));
+        let name = recorded.filter(|it| !it.is_empty()).or_else(|| {
+            self.module
+                .name(id, None)
+                .filter(|_| !self.shared.contains_key(&id))
+        });
         name.or_else(built_in)
     }
 
@@ -66,6 +95,7 @@ impl<'a> Names<'a> {
         let instruction = self.module.definition(id).filter(|_| depth < MAX_DEPTH)?;
         let from = instruction.arg(0);
         self.own(id).or_else(|| match instruction.op? {
+            Op::Load if self.shared.contains_key(&from) => self.held_at(instruction),
             Op::Load | Op::CopyObject => self.value(from, depth + 1),
             Op::CompositeExtract => {
                 let indices = instruction

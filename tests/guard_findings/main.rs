@@ -1,0 +1,12 @@
+//! What guarded shaders find on a real driver, and how the report tells it.
+#![cfg(target_os = "linux")]
+
+mod cases;
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../../shaderdb/tests/common/mod.rs"]
+mod compilers;
+mod field;
+mod kinds;
+mod legal;
+mod support;
