@@ -14,6 +14,8 @@ pub enum Layer {
     Validation,
     /// `probe.c`.
     Probe,
+    /// `sink.c`.
+    Sink,
 }
 
 /// The loader's data folder that comes with this driver.
@@ -32,6 +34,7 @@ impl Layer {
             Self::Crashtrace => "VK_LAYER_crashtrace",
             Self::Validation => "VK_LAYER_KHRONOS_validation",
             Self::Probe => "VK_LAYER_test_probe",
+            Self::Sink => "VK_LAYER_test_sink",
         }
     }
 
@@ -43,6 +46,7 @@ impl Layer {
             }
             Self::Validation => explicit_layers(driver).join("VkLayer_khronos_validation.json"),
             Self::Probe => PROBE.get_or_init(build_probe).clone(),
+            Self::Sink => sink_library().with_extension("json"),
         }
     }
 }
@@ -62,20 +66,25 @@ pub fn under(stack: impl Into<Stack>, layers: &[Layer]) -> Child {
 }
 
 fn build_probe() -> PathBuf {
-    let library = compile_c(
-        "tests/end_to_end/probe.c",
-        "libprobe.so",
-        &["-shared", "-fPIC"],
-    );
+    let extensions = ["VK_EXT_shader_module_identifier", "VK_KHR_pipeline_binary"];
+    build(Layer::Probe, "probe", &extensions).with_extension("json")
+}
+
+pub fn sink_library() -> &'static Path {
+    static SINK: OnceLock<PathBuf> = OnceLock::new();
+    SINK.get_or_init(|| build(Layer::Sink, "sink", &[]))
+}
+
+/// Gives the library, with its manifest beside it.
+fn build(layer: Layer, file: &str, extensions: &[&str]) -> PathBuf {
+    let source = format!("tests/end_to_end/{file}.c");
+    let library = compile_c(&source, &format!("lib{file}.so"), &["-shared", "-fPIC"]);
     let extension = |name| json!({ "name": name, "spec_version": "1" });
     let manifest = json!({ "file_format_version": "1.2.0", "layer": {
-        "name": Layer::Probe.name(), "type": "GLOBAL", "library_path": library,
-        "api_version": "1.4.341", "implementation_version": "1", "description": "a test's probe",
-        "device_extensions": [
-            extension("VK_EXT_shader_module_identifier"), extension("VK_KHR_pipeline_binary"),
-        ],
+        "name": layer.name(), "type": "GLOBAL", "library_path": library,
+        "api_version": "1.4.341", "implementation_version": "1", "description": "a test's layer",
+        "device_extensions": extensions.iter().map(extension).collect::<Vec<_>>(),
     }});
-    let path = library.with_extension("json");
-    std::fs::write(&path, manifest.to_string()).unwrap();
-    path
+    std::fs::write(library.with_extension("json"), manifest.to_string()).unwrap();
+    library
 }

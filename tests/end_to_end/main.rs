@@ -61,6 +61,7 @@ mod legal;
 mod names;
 mod output;
 
+mod panics;
 mod programs;
 mod routes;
 mod run;

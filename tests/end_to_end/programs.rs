@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::common::programs::{Launcher, Program, Run};
 use crate::common::{Child, Driver, Outcome};
+use crate::legal::modes::{guarded_shaders, warnings};
 use crate::support::logged;
 
 macro_rules! programs {
@@ -56,11 +57,27 @@ fn check(program: Program, driver: Driver, lost_in: u32) {
         let outcome = same_output(&launcher, launcher.child().set("markers", markers), &output);
         assert!(outcome.dumps.is_empty(), "{outcome}");
     }
+    if driver == Driver::Vk14 {
+        guarded(&launcher, &output);
+    }
     let culprit = simulated_loss(&launcher, lost_in);
     if program == Program::Wgpu {
         assert_eq!(culprit["pipeline"], "smooth");
         assert_eq!(culprit["labels"][0], "smooth 8 groups", "{culprit:#}");
     }
+}
+
+/// Every shader with something to check is instrumented, and no check fails.
+fn guarded(launcher: &Launcher, expected: &[String]) {
+    let outcome = same_output(launcher, launcher.child().set("guard", "all"), expected);
+    println!("{} shaders were guarded", guarded_shaders(&outcome).len());
+    assert!(!guarded_shaders(&outcome).is_empty(), "{outcome}");
+    let findings: Vec<_> = outcome
+        .dumps
+        .iter()
+        .map(|it| &it.report["findings"])
+        .collect();
+    assert!(warnings(&outcome).is_empty(), "{findings:#?}\n{outcome}");
 }
 
 fn assert_overlays_draw(launcher: &Launcher, driver: Driver, frames: &[String]) {

@@ -13,6 +13,7 @@ use crashtrace_dump::HexBytes;
 use super::faults::{Findings, MAX_VENDOR_BYTES, answered, pointer_or_null};
 use crate::device::{self, Device};
 use crate::ffi::{self, AnyFunction};
+use crate::health;
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 
 pub const NAME: &CStr = c"VK_KHR_device_fault";
@@ -116,18 +117,17 @@ unsafe extern "system" fn get_reports(
         let Some(next) = &device.next.khr_fault else {
             return UNKNOWN_DEVICE;
         };
-        let result = replay(device, count, out).unwrap_or_else(|| {
+        let replayed = || health::contain(|| replay(device, count, out)).flatten();
+        let result = replayed().unwrap_or_else(|| {
             let capacity = *count;
             let result = (next.get_reports)(handle, timeout, count, out);
             if matches!(result, vk::Result::SUCCESS | vk::Result::INCOMPLETE) {
-                keep(
-                    &mut device.crashes.fault_reports.lock().seen,
-                    ffi::slice(out, *count),
-                );
+                let reports = &device.crashes.fault_reports;
+                health::contain(|| keep(&mut reports.lock().seen, ffi::slice(out, *count)));
             } else if result == vk::Result::TIMEOUT {
                 // The layer may have taken a report while this thread waited.
                 let answered = mem::replace(&mut *count, capacity);
-                return replay(device, count, out).unwrap_or_else(|| {
+                return replayed().unwrap_or_else(|| {
                     *count = answered;
                     result
                 });

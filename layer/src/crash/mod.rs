@@ -99,14 +99,12 @@ pub fn on_loss(device: &Device, call: &str) {
     if crashes.lost.swap(true, SeqCst) {
         threads::wait_until(DUMP_LIMIT, || crashes.loss_is_on_file.load(SeqCst));
     } else {
-        dump(
-            device,
-            Cause {
-                trigger: Trigger::DeviceLost,
-                detail: Some(call.into()),
-                ..Cause::default()
-            },
-        );
+        let cause = || Cause {
+            trigger: Trigger::DeviceLost,
+            detail: Some(call.into()),
+            ..Cause::default()
+        };
+        health::contain(|| dump(device, cause()));
         crashes.loss_is_on_file.store(true, SeqCst);
     }
 }

@@ -12,6 +12,7 @@ use super::bindings::{Call, Contents};
 use super::pushed::Write;
 use super::recorder::{Program, Recorder};
 use super::shims::guarded;
+use crate::device::Device;
 use crate::ffi::{self, Allocator};
 use crate::health;
 use crate::hooks::UNKNOWN_DEVICE;
@@ -31,6 +32,22 @@ impl Guard {
         health::contain(|| work(&mut recorder.lock()))?
     }
 
+    /// A guarded shader gets a context even if describing its command has failed.
+    unsafe fn bind_context(
+        &self,
+        device: &Device,
+        handle: vk::CommandBuffer,
+        point: BindPoint,
+    ) -> Option<()> {
+        let recorder = Arc::clone(&*self.recorders.get(&handle)?);
+        let mut recorder = recorder.lock();
+        // SAFETY: the callers are recording an action, which the tracker has just recorded.
+        unsafe {
+            health::contain(|| recorder.bind_context((device, self), handle, point))
+                .unwrap_or_else(|| recorder.bind_at(self, handle, point, None))
+        }
+    }
+
     fn program(&self, key: impl Into<Key>) -> Option<Arc<Program>> {
         (self.programs.get(&key.into())).map(|program| Arc::clone(&program))
     }
@@ -42,14 +59,11 @@ impl Guard {
         (point, stages): (BindPoint, Option<Stages>),
         program: Option<Arc<Program>>,
     ) {
-        self.record(handle, |recorder| {
-            let tags = program.iter().flat_map(|program| &program.tags);
-            recorder.work.tags.extend(tags);
-            let state = recorder.point(point)?;
-            let others = stages.map_or(Stages::empty(), |stages| state.guarded_stages & !stages);
-            let own = stages.filter(|_| program.is_some()).unwrap_or_default();
-            (state.guarded_stages, state.program) = (others | own, program);
-            let is_guarded = state.program.is_some() || !others.is_empty();
+        // Never left out: a guarded shader that got no context would read an unbound set.
+        let noted = (self.recorders.get(&handle))
+            .and_then(|recorder| recorder.lock().set_program(point, stages, program));
+        let Some(is_guarded) = noted else { return };
+        health::contain(|| {
             let work = match point {
                 BindPoint::GRAPHICS => Work::Draw,
                 BindPoint::COMPUTE => Work::Dispatch,
@@ -325,7 +339,7 @@ macro_rules! actions {
     ($point:ident: $($name:ident($($argument:ident: $type:ty),*);)+) => {$(
         forward!(
             $name(handle $(, $argument: $type)*),
-            |both @ (_, guard)| guard.record(handle, |it| it.bind_context(both, handle, BindPoint::$point)),
+            |both @ (_, guard)| guard.bind_context(both.0, handle, BindPoint::$point),
             |bound| bound.and_then(|()| guard.record(handle, |it| it.restore(both, handle, BindPoint::$point)))
         );
     )+};

@@ -110,6 +110,21 @@ impl Recorder {
         self.points.get_mut(index_of(point)?)
     }
 
+    /// `stages` is `None` for a pipeline. Says whether the bind point now has a guarded shader.
+    pub fn set_program(
+        &mut self,
+        point: BindPoint,
+        stages: Option<Stages>,
+        program: Option<Arc<Program>>,
+    ) -> Option<bool> {
+        (self.work.tags).extend(program.iter().flat_map(|program| &program.tags));
+        let state = self.point(point)?;
+        let others = stages.map_or(Stages::empty(), |stages| state.guarded_stages & !stages);
+        let own = stages.filter(|_| program.is_some()).unwrap_or_default();
+        (state.guarded_stages, state.program) = (others | own, program);
+        Some(state.program.is_some() || !others.is_empty())
+    }
+
     /// Secondaries leave all bindings undefined.
     pub fn forget_bindings(&mut self) {
         self.points = Default::default();
@@ -146,7 +161,7 @@ impl Recorder {
             .map(Option::unwrap_or_default)
             .collect();
         let number = guard.last_command.fetch_add(1, Relaxed).wrapping_add(1);
-        // SAFETY: the caller's promise; the layout is that of the bound shaders.
+        // SAFETY: the caller's promise.
         unsafe {
             if let Some((recording, index)) = CommandBuffer::last_recorded(handle) {
                 work.recording = Some(recording);
@@ -154,6 +169,25 @@ impl Recorder {
             }
             let context = crashtrace_guard::context(number, &tables);
             let offset = work.store_context(shared, &context);
+            self.bind_at(guard, handle, point, offset)
+        }
+    }
+
+    /// Binds the context at this offset of the arena, or else the blank one.
+    ///
+    /// # Safety
+    /// This thread is recording `handle`.
+    pub unsafe fn bind_at(
+        &mut self,
+        guard: &Guard,
+        handle: vk::CommandBuffer,
+        point: BindPoint,
+        offset: Option<u32>,
+    ) -> Option<()> {
+        let (shared, state) = (guard.shared()?, &self.points[index_of(point)?]);
+        let layout = state.program.as_ref()?.layout.as_ref()?;
+        // SAFETY: the caller's promise; the layout is that of the bound shaders.
+        unsafe {
             guard.next.core.cmd_bind_descriptor_sets(
                 handle,
                 point,
@@ -163,7 +197,7 @@ impl Recorder {
                 &[offset.unwrap_or(shared.blank_context.offset)],
             );
         }
-        work.keep(layout);
+        self.work.keep(layout);
         Some(())
     }
 
