@@ -137,7 +137,8 @@ impl Launcher {
                 command.args(words("MANGOHUD=1 ENABLE_VKBASALT=1"));
                 command.arg(format!("MANGOHUD_CONFIG={MANGOHUD_TEXT}"));
                 command.arg("VKBASALT_CONFIG_FILE=vkBasalt.conf");
-                return self.append_program(command, Program::Vkcube);
+                self.append_program(command, Program::Vkcube);
+                command
             }
             Program::Glmark2 => command
                 .args(words(
@@ -166,6 +167,8 @@ impl Launcher {
             }
             Program::Llama => command
                 .args(words("GGML_VK_VISIBLE_DEVICES=0 OMP_WAIT_POLICY=passive"))
+                // A shader that lavapipe cannot compile must not take the machine's memory.
+                .args(words("prlimit --data=4000000000"))
                 .arg(installed().join("llama/bin/llama-completion"))
                 .args(words(
                     "-m tiny.gguf -ngl 99 -n 16 -p a --temp 0 -no-cnv -t 1",
