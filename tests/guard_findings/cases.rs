@@ -117,7 +117,7 @@ pub fn scene(argument: &str) -> Result<()> {
 }
 
 /// Elements 0 and 1 are white, 4 is never written, and the image of 5 is gone.
-fn textures(gpu: &Gpu) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
+pub fn textures(gpu: &Gpu) -> Result<(vk::DescriptorSetLayout, vk::DescriptorSet)> {
     let kind = vk::DescriptorType::COMBINED_IMAGE_SAMPLER;
     let bindings = [vk::DescriptorSetLayoutBinding::default()
         .descriptor_type(kind)

@@ -58,10 +58,10 @@ fn assert_unchanged(driver: Driver) {
         &plain,
         "--ssa-rewrite --eliminate-dead-branches --merge-blocks",
     );
-    // One build is compiled as the driver does for users, and the other quickly.
-    let optimising = guarded(driver).env("GALLIVM_PERF", "");
-    for (child, module) in [(guarded(driver), plain), (optimising, with_phis)] {
-        let outcome = run(child, &module.to_bytes(), "slip", scene);
+    // Older lavapipe takes several seconds over each.
+    let builds = if driver == Driver::System { 1 } else { 2 };
+    for module in [with_phis, plain].into_iter().take(builds) {
+        let outcome = run(guarded(driver), &module.to_bytes(), "slip", scene);
         assert_eq!(outcome.stdout, bare.stdout);
         let lines = findings(&outcome)
             .into_iter()

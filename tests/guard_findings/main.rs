@@ -7,6 +7,8 @@ mod common;
 #[path = "../../shaderdb/tests/common/mod.rs"]
 mod compilers;
 mod field;
+mod handles;
 mod kinds;
 mod legal;
 mod support;
+mod tables;

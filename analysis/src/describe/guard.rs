@@ -26,8 +26,9 @@ pub(crate) fn add_findings(case: &Case, finding: &Finding, order: &[usize], repo
         report.fault = report.findings[0].fault.clone();
     }
     if is_about_findings(case.snapshot) {
-        // The work is over, so nothing is waiting or taking long.
+        // The listed work is not stuck, and its markers were not read.
         (report.timing, report.waits) = (None, Vec::new());
+        (report.marker_tree, report.blocked_threads) = (Vec::new(), Vec::new());
     }
 }
 

@@ -16,6 +16,7 @@ pub use wait_graph::{Edge, Node, NodeKind, WaitGraph};
 use crate::case::Case;
 use crate::describe::signature::{StructuralHashes, signature, site};
 use crate::describe::suspects::{order, suspects};
+use crate::suspects::guarded::is_about_findings;
 use crate::{Certainty, Options, Report, Suspect, VerdictKind, diagnosis, verdict};
 
 /// With more suspects than this, a dump says too little to be tied to another.
@@ -44,7 +45,10 @@ pub fn overview(dump: &Dump, options: &Options) -> Overview {
     Overview {
         report: crate::report_on(dump, &case),
         is_command_incidental: finding.is_command_incidental,
-        outline: outline::outline(&case, &order(&case, &finding)),
+        outline: match is_about_findings(case.snapshot) {
+            true => Vec::new(),
+            false => outline::outline(&case, &order(&case, &finding)),
+        },
         address_space: match finding.sighting {
             Some(index) => address_space::of_sighting(&case, &case.sightings[index]),
             None => diagnosis.map(|it| address_space::of_fault(&case, &it)),
