@@ -35,6 +35,9 @@ pub(crate) enum Shared {
     BrokenRayQuery,
 }
 
+/// Opcode, result type and operands.
+type Declaration = (Op, u32, Vec<u32>);
+
 #[derive(Default)]
 pub(super) struct Additions {
     pub decorations: Vec<u32>,
@@ -48,7 +51,7 @@ pub(crate) struct Builder<'m> {
     module: Reader<'m>,
     pub(super) bound: Cell<u32>,
     pub(super) additions: RefCell<Additions>,
-    interned: RefCell<FxHashMap<(Op, u32, Vec<u32>), u32>>,
+    interned: RefCell<FxHashMap<Declaration, u32>>,
     shared: RefCell<FxHashMap<Shared, u32>>,
     code: RefCell<Vec<Inst>>,
     /// The block being written, once this code has begun one.
