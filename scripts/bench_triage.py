@@ -115,7 +115,9 @@ def main() -> None:
     parser.add_argument("--like", type=Path, help="copy this folder's dumps instead")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        demos = read_dumps(args.like or play_demos(args.program, Path(scratch, "demos")))
+        demos = read_dumps(
+            args.like or play_demos(args.program, Path(scratch, "demos"))
+        )
         folder = Path(scratch, "dumps")
         write_copies(demos, folder, args.dumps, args.draws)
         for _ in range(3):
