@@ -1,7 +1,7 @@
 //! Counts each loop's iterations, and leaves it at the limit.
 
 use crashtrace_dump::GuardAccess;
-use rspirv::spirv::Op;
+use rspirv::spirv::{LoopControl, Op};
 
 use super::loop_exits::Loop;
 use crate::code::Program;
@@ -18,6 +18,8 @@ pub(crate) fn guard(r: &Rewriter<'_>, function: usize, it: &Loop) {
         let start = || b.store(count, b.select(b.load(b.bool, ran_away), limit, zero));
         r.edits.before(program.end_of(function, entry), start);
     }
+
+    drop_unroll_hint(r, function, it.header);
 
     let pos = program.end_of(function, it.latch);
     let subject = Subject {
@@ -56,6 +58,16 @@ pub(crate) fn guard(r: &Rewriter<'_>, function: usize, it: &Loop) {
     });
     if it.returns {
         return_once_set(r, function, it.header + 1, ran_away);
+    }
+}
+
+/// Mesa would take the budget for the trip count, and unroll the loop until memory runs out.
+fn drop_unroll_hint(r: &Rewriter<'_>, function: usize, header: usize) {
+    let pos = r.program.end_of(function, header);
+    let mut merge = r.program.at(pos).clone();
+    if merge.op == Op::LoopMerge {
+        merge.set_arg(2, merge.arg(2) & !LoopControl::UNROLL.bits());
+        r.edits.instead(pos, || r.b.push(merge));
     }
 }
 
