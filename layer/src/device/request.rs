@@ -45,6 +45,12 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// Whether the application or the layer enabled it.
+    pub fn has(&self, extension: &CStr) -> bool {
+        let mut all = self.requested.iter().chain(&self.added);
+        all.any(|name| name.as_bytes() == extension.to_bytes())
+    }
+
     pub fn application_enabled(&self, extension: &CStr) -> bool {
         self.requested
             .iter()
@@ -228,14 +234,15 @@ impl<'a> Request<'a> {
 
     /// Says whether the device will have this extension.
     fn extension(&mut self, name: &'static CStr) -> bool {
-        let text = name.to_string_lossy().into_owned();
-        if self.capabilities.application_enabled(name) || self.capabilities.added.contains(&text) {
+        if self.capabilities.has(name) {
             return true;
         }
         let can_add = self.may_add && self.hardware.offers(name);
         if can_add {
             self.extensions.push(name.as_ptr());
-            self.capabilities.added.push(text);
+            self.capabilities
+                .added
+                .push(name.to_string_lossy().into_owned());
         }
         can_add
     }

@@ -10,7 +10,8 @@ use super::limits::Limits;
 use crate::device::Device;
 
 /// With one of these, a shader can run where the layer has bound nothing for it.
-const EXCLUDING: [&CStr; 6] = [
+const EXCLUDING: [&CStr; 7] = [
+    c"VK_KHR_device_address_commands",
     c"VK_EXT_device_generated_commands",
     nv::device_generated_commands::NAME,
     nv::per_stage_descriptor_set::NAME,

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ash::vk::{self, DescriptorSetLayoutCreateFlags as SetFlags};
 use dashmap::DashMap;
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::limits::Demand;
@@ -21,6 +22,8 @@ type Unused = Arc<Mutex<Vec<vk::PipelineLayout>>>;
 
 #[derive(Default)]
 pub struct Layouts {
+    /// Decided once, so that libraries agree, and late, when the application has fetched its functions.
+    may_have_context: OnceCell<bool>,
     sets: DashMap<vk::DescriptorSetLayout, SetLayout>,
     twins: DashMap<vk::PipelineLayout, Arc<Layout>>,
     unused: Unused,
@@ -95,6 +98,7 @@ impl Guard {
         let sets: Vec<Option<SetLayout>> = handles.iter().map(find).collect();
         // Libraries with independent sets each see only some, so no filler could suit them all.
         let has_context = info.flags.is_empty()
+            && *(self.layouts.may_have_context).get_or_init(|| context::is_possible(device))
             && (sets.iter().copied().collect::<Option<Vec<_>>>())
                 .is_some_and(|sets| has_room(device, shared, &sets));
         if has_context {
@@ -133,7 +137,6 @@ fn has_room(device: &Device, shared: &Shared, sets: &[SetLayout]) -> bool {
     };
     let after_bind = SetFlags::UPDATE_AFTER_BIND_POOL;
     sets.len() <= shared.context.index as usize
-        && context::is_possible(device)
         && !has(SetFlags::DESCRIPTOR_BUFFER_EXT)
         && !(sets.is_empty() && context::has_descriptor_memory(device))
         && Demand::leaves_room(demands(after_bind), shared.limits.plain)

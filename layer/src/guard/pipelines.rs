@@ -19,7 +19,6 @@ use crate::objects::{Key, Kind};
 use crate::{health, log};
 
 /// Newer than ash.
-const CAPTURE_DATA: Flags = Flags::from_raw(0x8000_0000);
 const DESCRIPTOR_HEAP: Flags = Flags::from_raw(0x10_0000_0000);
 
 /// What replaces the stages and the layout of one create info.
@@ -45,8 +44,7 @@ impl Guard {
             stages: parts.stages.to_vec(),
             ..Rewrite::default()
         };
-        let is_in_parts = parts.flags.contains(Flags::LIBRARY) || !parts.libraries.is_empty();
-        let obstacle = obstacle(device, parts, is_in_parts);
+        let obstacle = obstacle(device, parts);
         let twin = self.layouts.twin_of(parts.layout).filter(|twin| {
             twin.has_context
                 && !(parts.flags).intersects(Flags::DESCRIPTOR_BUFFER_EXT | DESCRIPTOR_HEAP)
@@ -70,7 +68,7 @@ impl Guard {
         let is_guarded = !rewrite.shaders.is_empty();
         // All parts of a pipeline must have the same layout, whichever of them is guarded.
         rewrite.layout =
-            (twin.as_ref().map(|twin| twin.handle)).filter(|_| is_guarded || is_in_parts);
+            (twin.as_ref().map(|twin| twin.handle)).filter(|_| is_guarded || parts.is_linked());
         let program = &mut rewrite.program;
         program.tags = rewrite.shaders.iter().map(|shader| shader.tag).collect();
         for library in parts.libraries {
@@ -124,7 +122,8 @@ impl Guard {
                 health::contain(|| infos.iter().map(rewrite).collect()).unwrap_or_default();
             let shaders = rewrites.iter().flat_map(|rewrite| &rewrite.shaders);
             let hashes: Vec<ShaderHash> = shaders.map(|shader| shader.hash).collect();
-            let is_changed = !hashes.is_empty() || rewrites.iter().any(|it| it.layout.is_some());
+            let is_changed =
+                (rewrites.iter()).any(|it| it.layout.is_some() || !it.program.tags.is_empty());
             let compiling = self.compiling(hashes.clone());
             let result = if is_changed {
                 let changed = |(info, it): (&Info, &Rewrite)| info.with(&it.stages, it.layout);
@@ -165,9 +164,8 @@ impl Guard {
     }
 }
 
-fn obstacle(device: &Device, parts: &Parts, is_in_parts: bool) -> Option<&'static str> {
-    let may_export = (device.capabilities).application_enabled(c"VK_KHR_pipeline_binary");
-    if parts.is_from_binary || parts.flags.contains(CAPTURE_DATA) || (is_in_parts && may_export) {
+fn obstacle(device: &Device, parts: &Parts) -> Option<&'static str> {
+    if parts.may_meet_a_binary(device) {
         // Guarded code holds an address that is valid in this run only.
         Some("its pipeline may be saved as a binary for later runs")
     } else if (parts.flags).contains(Flags::RAY_TRACING_SHADER_GROUP_HANDLE_CAPTURE_REPLAY) {

@@ -63,6 +63,7 @@ shims! {
         vkQueueSubmit => submit::submit,
         vkQueueSubmit2 vkQueueSubmit2KHR => submit::submit2,
         vkSignalSemaphore vkSignalSemaphoreKHR => submit::signal_semaphore,
+        vkQueueBindSparse => submit::bind_sparse,
         vkSetEvent => submit::set_event,
         vkWaitForFences => submit::wait_for_fences,
         vkWaitSemaphores vkWaitSemaphoresKHR => submit::wait_semaphores,

@@ -55,9 +55,12 @@ impl Guard {
             for sealed in buffers.filter_map(|it| self.record(it, |it| it.sealed.clone())) {
                 sealed.with_secondaries(&mut work);
             }
-            if !work.is_empty() {
+            // Any submit may release waiting work, or run a guarded pipeline by generated commands.
+            if !work.is_empty() || !self.programs.is_empty() {
                 // SAFETY: the application is submitting to the device.
                 unsafe { self.refresh(device, work.iter()) };
+            }
+            if !work.is_empty() {
                 let run = Run::of_newest_submission(device, queue, work);
                 self.harvest.lock().add(run);
             }
@@ -102,6 +105,20 @@ pub unsafe extern "system" fn submit2(
         });
         guard.before_submit(device, queue, buffers.map(|info| info.command_buffer));
         (guard.next.v1_3().queue_submit2)(queue, count, infos, fence)
+    }
+}
+
+pub unsafe extern "system" fn bind_sparse(
+    queue: vk::Queue,
+    count: u32,
+    infos: *const vk::BindSparseInfo,
+    fence: vk::Fence,
+) -> vk::Result {
+    // SAFETY: valid usage.
+    unsafe {
+        let (device, guard) = guarded!(queue, UNKNOWN_DEVICE);
+        guard.refresh_pending(device);
+        (guard.next.v1_0().queue_bind_sparse)(queue, count, infos, fence)
     }
 }
 

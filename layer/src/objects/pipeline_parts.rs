@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Subset, PipelineCreateFlags2KHR as Flags};
 
+use crate::device::Device;
 use crate::{chain, ffi};
 
 type Stage<'a> = vk::PipelineShaderStageCreateInfo<'a>;
@@ -14,6 +15,7 @@ struct BinaryInfo {
     header: vk::BaseInStructure<'static>,
     binary_count: u32,
 }
+const CAPTURE_DATA: Flags = Flags::from_raw(0x8000_0000);
 const BINARY_INFO: vk::StructureType = vk::StructureType::from_raw(1_000_483_002);
 
 pub struct Parts<'a> {
@@ -39,6 +41,19 @@ pub trait CreateInfo: Copy {
 }
 
 impl<'a> Parts<'a> {
+    /// A library, or a pipeline that has some.
+    pub fn is_linked(&self) -> bool {
+        self.flags.contains(Flags::LIBRARY) || !self.libraries.is_empty()
+    }
+
+    /// Whether it comes from a binary or may end up in one, which fits an unchanged create info only.
+    pub fn may_meet_a_binary(&self, device: &Device) -> bool {
+        let has_binaries = (device.capabilities).application_enabled(c"VK_KHR_pipeline_binary");
+        self.is_from_binary
+            || self.flags.contains(CAPTURE_DATA)
+            || (has_binaries && self.is_linked())
+    }
+
     unsafe fn new(
         (chain, flags, layout): (*const c_void, vk::PipelineCreateFlags, vk::PipelineLayout),
         (stages, stage_count): (*const Stage, u32),

@@ -16,6 +16,11 @@ pub fn thread_name(id: u64) -> Option<String> {
     Some(String::from_utf8_lossy(&name).trim_end().into())
 }
 
+/// False where there is no `/proc`.
+pub fn is_running(process: u32) -> bool {
+    std::path::Path::new(&format!("/proc/{process}/exe")).exists()
+}
+
 /// Empty where there is no `/proc`.
 pub fn thread_ids() -> Vec<u64> {
     let entries = std::fs::read_dir("/proc/self/task")

@@ -85,7 +85,7 @@ impl Calibration {
 unsafe fn find_query(device: &Device) -> Option<vk::PFN_vkGetCalibratedTimestampsKHR> {
     let (_, domains, time) = EXTENSIONS
         .into_iter()
-        .find(|(name, ..)| super::compiled::is_enabled(device, name))?;
+        .find(|(name, ..)| device.capabilities.has(name))?;
     let instance = &device.instance;
     // SAFETY: the extension is enabled, and each function is the one of its name.
     unsafe {

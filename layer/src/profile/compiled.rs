@@ -1,7 +1,7 @@
 //! `VK_KHR_pipeline_executable_properties`. The driver is asked when a pipeline is created: by the time
 //! of a dump the pipeline may be gone, and the driver may not answer.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::ptr;
 
 use ash::khr::pipeline_executable_properties as extension;
@@ -40,12 +40,6 @@ fn is_to_be_guarded(device: &Device, shaders: &[ShaderUse]) -> bool {
     plan.is_some_and(|plan| shaders.iter().any(|used| is_wanted(plan, used)))
 }
 
-pub(super) fn is_enabled(device: &Device, extension: &CStr) -> bool {
-    let mut added = device.capabilities.added.iter();
-    device.capabilities.application_enabled(extension)
-        || added.any(|name| name.as_bytes() == extension.to_bytes())
-}
-
 /// Why there is nothing on a pipeline or a shader object; `None` if nobody asked.
 pub(super) fn absent(device: &Device, is_pipeline: bool) -> Option<CompiledPipeline> {
     let why = if !is_wanted(&device.instance.settings, &device.capabilities) {
@@ -57,7 +51,7 @@ pub(super) fn absent(device: &Device, is_pipeline: bool) -> Option<CompiledPipel
     } else if !is_pipeline {
         "Vulkan gives no statistics or compiled code for shader objects"
     } else {
-        "the driver was not asked about this pipeline: it came from a binary or a deferred operation, or needs compiled_code=on"
+        "the driver was not asked about this pipeline: it is saved or loaded as a binary, was deferred, or needs compiled_code=on"
     };
     let mut compiled = CompiledPipeline::default();
     compiled.missing = Some(why.into());
@@ -134,14 +128,12 @@ impl<T: CreateInfo> Capture<T> {
 }
 
 fn wanted_flags(device: &Device, parts: &Parts, shaders: &[ShaderUse]) -> Option<Flags> {
-    let is_linked = parts.flags.contains(WideFlags::LIBRARY) || !parts.libraries.is_empty();
     let (settings, is_guarded) = (&device.instance.settings, is_to_be_guarded(device, shaders));
     match settings.compiled_code {
-        // A binary fits only the create info that it was made from.
-        _ if parts.is_from_binary && !is_linked => None,
+        _ if parts.may_meet_a_binary(device) => None,
         Setting::On => Some(STATISTICS | CODE),
         // Libraries and what links them must all capture code, or none of them.
-        _ if is_guarded && !is_linked => Some(STATISTICS | CODE),
+        _ if is_guarded && !parts.is_linked() => Some(STATISTICS | CODE),
         _ => (is_guarded || settings.profile != Profile::Off).then_some(STATISTICS),
     }
 }

@@ -46,6 +46,8 @@ pub struct Profiler {
     calibration: Calibration,
     views: passes::Views,
     queries: queries::Pools,
+    /// Apart, so that recordings cannot take the queries without which theirs are not reset.
+    readout_queries: queries::Pools,
     pages: readout::Pages,
     lanes: Mutex<Vec<Arc<Lane>>>,
     collector: Mutex<Collector>,
@@ -79,6 +81,7 @@ pub unsafe fn start(device: &Arc<Device>, info: &vk::DeviceCreateInfo) {
         calibration,
         views: Default::default(),
         queries: Default::default(),
+        readout_queries: Default::default(),
         pages: Default::default(),
         lanes: Default::default(),
         finished: AtomicBool::new(false),
@@ -145,5 +148,6 @@ pub unsafe fn destroy(device: &Device) {
         }
         profiler.pages.destroy(device);
         profiler.queries.destroy(device);
+        profiler.readout_queries.destroy(device);
     }
 }

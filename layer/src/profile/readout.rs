@@ -163,8 +163,12 @@ impl Readout {
     ) -> Option<()> {
         let next = device.driver();
         self.queries.rewind();
-        let first = self.queries.allocate(device, &profiler.queries, 1)?;
-        let last = self.queries.allocate(device, &profiler.queries, 1)?;
+        let first = self
+            .queries
+            .allocate(device, &profiler.readout_queries, 1)?;
+        let last = self
+            .queries
+            .allocate(device, &profiler.readout_queries, 1)?;
         let once = vk::CommandBufferBeginInfo::default()
             .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
         let stamps = timings.iter().flat_map(|timing| &timing.stamps).copied();

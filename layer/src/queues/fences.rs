@@ -28,13 +28,7 @@ pub fn take(device: &Device, queue: &Queue) -> Option<vk::Fence> {
             _ = poll_own(device, queue);
         }
         let spare = queue.state.lock().spare_fences.pop();
-        spare.or_else(|| {
-            device
-                .next
-                .core
-                .create_fence(&Default::default(), None)
-                .ok()
-        })
+        spare.or_else(|| device.driver().create_fence(&Default::default(), None).ok())
     }
 }
 
@@ -57,7 +51,7 @@ unsafe fn poll_own(device: &Device, queue: &Queue) -> Result<(), vk::Result> {
         loop {
             let next = queue.state.lock().fences.get(signalled.len()).copied();
             match next {
-                Some((serial, fence)) if device.next.core.get_fence_status(fence)? => {
+                Some((serial, fence)) if device.driver().get_fence_status(fence)? => {
                     queue.change(|state| state.finish(serial, queue.backend));
                     signalled.push(fence);
                 }
@@ -65,7 +59,7 @@ unsafe fn poll_own(device: &Device, queue: &Queue) -> Result<(), vk::Result> {
                 _ => break,
             }
         }
-        device.next.core.reset_fences(&signalled)?;
+        device.driver().reset_fences(&signalled)?;
     }
     let mut state = queue.state.lock();
     state.fences.drain(..signalled.len());
@@ -99,8 +93,7 @@ pub fn wait_for_newest(device: &Device, queue: &Queue, limit: Duration) -> vk::R
     // SAFETY: the turn makes the fence this thread's.
     unsafe {
         device
-            .next
-            .core
+            .driver()
             .wait_for_fences(&[fence], true, limit.as_nanos() as u64)
     }
     .err()
@@ -116,7 +109,7 @@ pub unsafe fn destroy_all(device: &Device) {
         // SAFETY: the caller's promise. A fence that is still pending is leaked.
         unsafe {
             let is_pending = !submitted.is_empty()
-                && device.next.core.wait_for_fences(
+                && device.driver().wait_for_fences(
                     &submitted,
                     true,
                     TEARDOWN_LIMIT.as_nanos() as u64,
@@ -126,7 +119,7 @@ pub unsafe fn destroy_all(device: &Device) {
                 .filter(|_| !is_pending)
                 .chain(&state.spare_fences)
             {
-                device.next.core.destroy_fence(*fence, None);
+                device.driver().destroy_fence(*fence, None);
             }
         }
     }

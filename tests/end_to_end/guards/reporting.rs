@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ash::vk;
 use crashtrace_dump::GuardFindingKind;
-use crashtrace_scenes::{Push, Submit, shaders};
+use crashtrace_scenes::{Options, Push, Submit, shaders};
 use serde_json::json;
 
 use super::{Store, finding_of, guard_of, guarding_all};
@@ -66,8 +66,12 @@ fn without_a_wait_it_comes_soon_or_at_exit() {
 
 #[test]
 fn work_that_was_waiting_sees_a_buffer_made_meanwhile() {
-    let outcome = guarding_all(Driver::System).run(|| {
-        let gpu = gpu()?;
+    let scene: fn(&str) -> Result<()> = |signaller| {
+        let queues = 1 + u32::from(signaller == "queue");
+        let gpu = crate::support::gpu_with(&Options {
+            queues,
+            ..Options::default()
+        })?;
         let source = "#version 460
             #extension GL_EXT_buffer_reference : require
             layout(buffer_reference) buffer Word { uint value; };
@@ -97,12 +101,25 @@ fn work_that_was_waiting_sees_a_buffer_made_meanwhile() {
         })?;
         let late = gpu.buffer("late", 16)?;
         link.write(0, &[late.address as u32, (late.address >> 32) as u32]);
-        gpu.signal(gate, 1)?;
+        match signaller {
+            "host" => gpu.signal(gate, 1)?,
+            _ => gpu.submit_with(Submit {
+                queue: 1,
+                signals: &[(gate, 1)],
+                ..Submit::default()
+            })?,
+        }
         gpu.wait(fence)?;
         assert_eq!(late.read(0), 7);
         Ok(())
-    });
-    outcome.assert_clean();
+    };
+    guarding_all(Driver::System)
+        .run_with("host", scene)
+        .assert_clean();
+    let simulated = Child::new()
+        .set("guard", "all")
+        .sim("offer", "second_queue");
+    simulated.run_with("queue", scene).assert_clean();
 }
 
 #[test]

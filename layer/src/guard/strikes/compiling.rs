@@ -9,7 +9,7 @@ use crashtrace_shaderdb::ShaderHash;
 use parking_lot::Mutex;
 
 use super::note::Note;
-use crate::log;
+use crate::{log, os};
 
 /// What this process is compiling, on all its devices and threads.
 static UNDER_WAY: Mutex<Vec<(PathBuf, ShaderHash)>> = Mutex::new(Vec::new());
@@ -51,7 +51,9 @@ fn write(path: &Path, under_way: &[(PathBuf, ShaderHash)]) {
     let lines: String = own.map(|(_, hash)| format!("{hash}\n")).collect();
     if lines.is_empty() {
         _ = fs::remove_file(path);
-    } else if let Err(error) = write_whole(path, lines.as_bytes()) {
+    } else if let Err(error) =
+        write_whole(path, format!("{}\n{lines}", std::process::id()).as_bytes())
+    {
         log::info(format_args!("cannot write {}: {error}", path.display()));
     }
 }
@@ -63,6 +65,11 @@ pub fn last_run_died(note: &Path) -> bool {
         return false;
     }
     let hashes = fs::read_to_string(&path).unwrap_or_default();
+    // The first line is the process, which may be another start that is still at it.
+    let writer = hashes.lines().next().and_then(|line| line.parse().ok());
+    if writer.is_some_and(|id| id != std::process::id() && os::is_running(id)) {
+        return false;
+    }
     _ = Note::change(note, |note| {
         note.count_death(|hash| hashes.lines().any(|line| line == hash))
     });

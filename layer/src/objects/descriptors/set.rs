@@ -138,8 +138,16 @@ impl Set {
         };
         let sources = slots(source, copy.src_binding, copy.src_array_element)?;
         let targets = slots(self, copy.dst_binding, copy.dst_array_element)?;
+        // An immutable sampler is there without a write.
+        let is_preset =
+            |it: &Binding| it.has_immutable_samplers && it.descriptor_type == Type::SAMPLER;
+        let preset = (source
+            .layout
+            .binding(copy.src_binding)
+            .is_some_and(is_preset))
+        .then(|| Content::opaque(objects::epoch()));
         for (from, to) in sources.zip(targets).take(copy.descriptor_count as usize) {
-            match (source.load(from), self.slots.get(to)) {
+            match (source.load(from).or(preset), self.slots.get(to)) {
                 (Some(content), _) => self.store(to, content),
                 (None, Some([_, word])) => word.store(0, Relaxed),
                 (None, None) => {}
@@ -277,6 +285,23 @@ mod tests {
             .descriptor_count(2);
         target.copy_from(&source, &copy);
         assert_eq!(listed(&target), [(1, 0, 10, 4, 8), (1, 2, 20, 0, WHOLE)]);
+    }
+
+    #[test]
+    fn a_copy_of_an_immutable_sampler_counts_as_written() {
+        let (samplers, target) = ([vk::Sampler::from_raw(9)], set(&[(0, Type::SAMPLER, 1)], 1));
+        let binding = [vk::DescriptorSetLayoutBinding::default()
+            .descriptor_type(Type::SAMPLER)
+            .immutable_samplers(&samplers)];
+        // SAFETY: the info is valid.
+        let layout = unsafe {
+            SetLayout::new(&vk::DescriptorSetLayoutCreateInfo::default().bindings(&binding))
+        };
+        target.copy_from(
+            &Set::new(2, 2, Arc::new(layout), 0),
+            &vk::CopyDescriptorSet::default().descriptor_count(1),
+        );
+        assert_eq!(target.written().count(), 1);
     }
 
     #[test]
