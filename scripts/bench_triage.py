@@ -14,10 +14,10 @@ import tempfile
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
 Entries = dict[str, bytes]
+
+LARGE_SNAPSHOT_BYTES = 1 << 20
 
 
 def play_demos(program: str, folder: Path) -> Path:
@@ -36,25 +36,9 @@ def read_dumps(folder: Path) -> list[Entries]:
     return dumps
 
 
-def add_finished_draws(snapshot: Json, count: int) -> None:
-    draws = [
-        {
-            "name": "vkCmdDraw",
-            "arguments": {"vertexCount": 3 * index, "instanceCount": 1},
-            "effect": {"kind": "action", "work": "draw"},
-        }
-        for index in range(count)
-    ]
-    buffer = {"finished": True, "commands": draws}
-    done = {"batches": [{"command_buffers": [buffer]}]}
-    snapshot["queues"].append({"index": 9, "submissions": [done]})
-
-
-def write_copies(demos: list[Entries], folder: Path, count: int, draws: int) -> None:
+def write_copies(demos: list[Entries], folder: Path, count: int) -> None:
     rng = random.Random(1)
     snapshots = [json.loads(entries["snapshot.json"]) for entries in demos]
-    for snapshot in snapshots if draws else []:
-        add_finished_draws(snapshot, draws)
     folder.mkdir()
     for index in range(count):
         snapshot = snapshots[index % len(demos)]
@@ -111,17 +95,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="a release build of crashtrace")
     parser.add_argument("--dumps", type=int, default=10_000)
-    parser.add_argument("--draws", type=int, default=0, help="add these to each dump")
+    parser.add_argument(
+        "--large", action="store_true", help="keep snapshots over 1 MiB"
+    )
     parser.add_argument("--like", type=Path, help="copy this folder's dumps instead")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         demos = read_dumps(
             args.like or play_demos(args.program, Path(scratch, "demos"))
         )
+        if not args.large:
+            demos = [
+                it for it in demos if len(it["snapshot.json"]) < LARGE_SNAPSHOT_BYTES
+            ]
         folder = Path(scratch, "dumps")
-        write_copies(demos, folder, args.dumps, args.draws)
-        for _ in range(3):
-            print(measure(args.program, folder, args.dumps))
+        write_copies(demos, folder, args.dumps)
+        print(measure(args.program, folder, args.dumps))
 
 
 if __name__ == "__main__":
