@@ -20,7 +20,7 @@ use crashtrace_dump::ShaderUse;
 use crashtrace_shaderdb::ShaderHash;
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 
 use crate::device::Device;
 pub use history::Death;
@@ -107,7 +107,7 @@ pub enum Kind {
     DeferredOperation(Option<pipelines::Deferred>),
     SetLayout(Arc<descriptors::SetLayout>),
     PipelineLayout(Vec<Option<Arc<descriptors::SetLayout>>>),
-    DescriptorPool(FxHashSet<u64>),
+    DescriptorPool(descriptors::Pool),
     /// Only in what `Objects::all` gives: the sets have a table of their own.
     DescriptorSet(Arc<descriptors::Set>),
     Template(Arc<descriptors::Template>),

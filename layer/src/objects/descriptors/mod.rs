@@ -1,6 +1,7 @@
 //! Descriptor sets, and what has been written to them.
 
 mod layout;
+mod pool;
 mod set;
 mod slots;
 mod table;
@@ -17,6 +18,7 @@ use crate::ffi::{self, Allocator};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::{chain, health};
 pub use layout::{Binding, Place, SetLayout};
+pub use pool::Pool;
 pub use set::Set;
 pub use table::Descriptors;
 pub use writes::{Content, Template, Update, Written};
@@ -47,29 +49,18 @@ fn set_layout_of(objects: &Objects, handle: vk::DescriptorSetLayout) -> Option<A
     })
 }
 
-fn with_pool<T>(
-    objects: &Objects,
-    handle: vk::DescriptorPool,
-    work: impl FnOnce(&mut rustc_hash::FxHashSet<u64>) -> T,
-) -> Option<T> {
-    objects.update(handle, |kind| {
-        if let Kind::DescriptorPool(sets) = kind {
-            Some(work(sets))
-        } else {
-            None
-        }
-    })
+/// A reset takes a while, so no lock of the table is held meanwhile.
+fn with_pool(device: &Device, handle: vk::DescriptorPool, work: impl FnOnce(&mut Pool)) {
+    if let Some(object) = device.objects.get(handle)
+        && let Kind::DescriptorPool(pool) = &mut object.state.lock().kind
+    {
+        work(pool);
+    }
 }
 
 /// Like every destruction, it is noted even after tracking has failed.
 fn empty_pool(device: &Device, pool: vk::DescriptorPool) {
-    health::contain(|| {
-        let objects = &device.objects;
-        let sets: Option<Vec<u64>> = with_pool(objects, pool, |sets| sets.drain().collect());
-        objects
-            .descriptors
-            .free_sets(device, sets.into_iter().flatten());
-    });
+    health::contain(|| with_pool(device, pool, |pool| pool.reset(device)));
 }
 
 unsafe fn set_layout(_: &Device, info: &vk::DescriptorSetLayoutCreateInfo) -> Kind {
@@ -224,14 +215,12 @@ unsafe extern "system" fn allocate_sets(
         )
     };
     device.track(|objects| {
-        for (index, (set, layout)) in sets.iter().zip(layouts).enumerate() {
-            let layout = set_layout_of(objects, *layout).unwrap_or_default();
-            let variable_count = variable_counts.get(index).copied().unwrap_or(0);
-            let set = Set::new(super::next_epoch(), set.as_raw(), layout, variable_count);
-            objects.descriptors.add_set(set);
-        }
-        with_pool(objects, pool, |all| {
-            all.extend(sets.iter().map(|set| set.as_raw()))
+        with_pool(device, pool, |pool| {
+            for (index, (set, layout)) in sets.iter().zip(layouts).enumerate() {
+                let layout = set_layout_of(objects, *layout).unwrap_or_default();
+                let variable_count = variable_counts.get(index).copied().unwrap_or(0);
+                pool.allocate(device, set.as_raw(), layout, variable_count);
+            }
         });
     });
     vk::Result::SUCCESS
@@ -249,13 +238,8 @@ unsafe extern "system" fn free_sets(
             return UNKNOWN_DEVICE;
         };
         health::contain(|| {
-            let (objects, sets) = (&device.objects, ffi::slice(sets, count));
-            with_pool(objects, pool, |all| {
-                sets.iter().for_each(|set| _ = all.remove(&set.as_raw()))
-            });
-            objects
-                .descriptors
-                .free_sets(device, sets.iter().map(|set| set.as_raw()));
+            let handles = ffi::slice(sets, count).iter().map(|set| set.as_raw());
+            with_pool(device, pool, |pool| pool.free(device, handles));
         });
         (device.next.v1_0().free_descriptor_sets)(handle, pool, count, sets)
     }

@@ -1,7 +1,7 @@
 //! What has been written to one descriptor set.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use ash::vk::{self, DescriptorBindingFlags as Flags, DescriptorType as Type};
@@ -28,6 +28,7 @@ pub struct Set {
     pub handle: u64,
     pub layout: Arc<SetLayout>,
     pub name: Mutex<Option<String>>,
+    pub(super) place_in_pool: AtomicUsize,
     length: usize,
     slots: Pairs,
     /// The offset and range of each buffer that is not bound whole.
@@ -35,9 +36,8 @@ pub struct Set {
     version: AtomicU64,
 }
 
-impl Set {
-    pub fn new(id: u64, handle: u64, layout: Arc<SetLayout>, variable_count: u32) -> Self {
-        let length = layout.bindings().last().map_or(0, |last| {
+fn slot_count(layout: &SetLayout, variable_count: u32) -> usize {
+        layout.bindings().last().map_or(0, |last| {
             let is_variable = last.flags.contains(Flags::VARIABLE_DESCRIPTOR_COUNT);
             let limit = if is_variable {
                 variable_count
@@ -45,17 +45,32 @@ impl Set {
                 u32::MAX
             };
             last.first_slot + last.slots().min(limit) as usize
-        });
+        })
+}
+
+impl Set {
+    pub fn new(id: u64, handle: u64, layout: Arc<SetLayout>, variable_count: u32) -> Self {
+        let length = slot_count(&layout, variable_count);
         Self {
             id,
             handle,
             name: Mutex::new(None),
+            place_in_pool: AtomicUsize::new(0),
             length,
             slots: Pairs::new(length),
             spans: Pairs::new(if layout.has_spans { length } else { 0 }),
             layout,
             version: AtomicU64::new(CHANGED),
         }
+    }
+
+    /// Makes it what `new` would give, in the memory that it has.
+    pub(super) fn renew(&mut self, id: u64, handle: u64, layout: Arc<SetLayout>, variable_count: u32) {
+        self.length = slot_count(&layout, variable_count);
+        self.slots.renew(self.length);
+        self.spans.renew(if layout.has_spans { self.length } else { 0 });
+        (self.id, self.handle, self.layout) = (id, handle, layout);
+        (*self.name.get_mut(), *self.version.get_mut()) = (None, CHANGED);
     }
 
     /// How many descriptors one of its layout's bindings has in this set; 0 for an inline uniform block.
@@ -313,6 +328,21 @@ mod tests {
         let written = set.version();
         set.note_freed();
         assert!(fresh != written && written != set.version());
+    }
+
+    #[test]
+    fn a_renewed_set_holds_nothing_of_the_old_one() {
+        for count in [1, 2, 3, 100] {
+            let mut set = set(&[(0, BUFFER, 100)], 2);
+            write(&set, 0, 0, &[(10, 4, 8); 2]);
+            *set.name.lock() = Some("old".into());
+            let version = set.version();
+            set.renew(2, 2, Arc::clone(&set.layout), count);
+            assert!(listed(&set).is_empty() && set.name.lock().is_none());
+            assert_ne!(set.version(), version);
+            write(&set, 0, count - 1, &[(11, 0, 4), (12, 0, 4)]);
+            assert_eq!(listed(&set), [(0, count - 1, 11, 0, 4)]);
+        }
     }
 
     #[test]

@@ -27,6 +27,13 @@ impl Pairs {
         }
     }
 
+    pub fn renew(&mut self, length: usize) {
+        match self {
+            Self::Whole(pairs) if pairs.len() == length => pairs.fill_with(Pair::default),
+            _ => *self = Self::new(length),
+        }
+    }
+
     /// `None` also in a page that has never been written.
     #[inline]
     pub fn get(&self, index: usize) -> Option<&Pair> {

@@ -17,6 +17,7 @@ use crate::registry::Registry;
 /// How many freed sets are remembered, and the most memory that all but the last may take.
 const MAX_FREED: usize = 4096;
 const MAX_FREED_BYTES: usize = 4 << 20;
+const MAX_REUSED_BYTES: usize = 1024;
 
 #[derive(Default)]
 pub struct Descriptors {
@@ -40,15 +41,18 @@ struct FreedSet {
 }
 
 impl Freed {
-    fn push(&mut self, set: Arc<Set>, death: Option<Arc<Death>>) {
-        let bytes = set.bytes();
+    /// Gives one of the sets that have dropped out, if it is small enough to keep for reuse.
+    fn push(&mut self, set: Arc<Set>, death: Option<Arc<Death>>) -> Option<Arc<Set>> {
+        let (bytes, mut reusable) = (set.bytes(), None);
         while (self.sets.len() >= MAX_FREED || self.bytes > MAX_FREED_BYTES)
             && let Some(oldest) = self.sets.pop_front()
         {
             self.bytes -= oldest.bytes;
+            reusable = (oldest.bytes <= MAX_REUSED_BYTES).then_some(oldest.set);
         }
         self.bytes += bytes;
         self.sets.push_back(FreedSet { set, death, bytes });
+        reusable
     }
 }
 
@@ -67,17 +71,19 @@ impl Descriptors {
         self.sets.share(handle.as_raw())
     }
 
-    pub(super) fn add_set(&self, set: Set) {
-        if let Some(replaced) = self.sets.insert(set.handle, Arc::new(set)) {
+    pub(super) fn add_set(&self, set: Arc<Set>) {
+        if let Some(replaced) = self.sets.insert(set.handle, set) {
             self.freed.lock().push(replaced, None);
         }
     }
 
-    /// It comes before the driver's call, after which another thread may be given the same handle.
-    pub(super) fn free_sets(&self, device: &Device, handles: impl Iterator<Item = u64>) {
-        let mut sets = handles
-            .filter_map(|handle| self.sets.remove(handle))
-            .peekable();
+    pub(super) fn remove_set(&self, handle: u64) -> Option<Arc<Set>> {
+        self.sets.remove(handle)
+    }
+
+    /// Adds sets to the history, and at most as many that drop out of it to `spare`.
+    pub(super) fn remember(&self, device: &Device, sets: impl Iterator<Item = Arc<Set>>, spare: &mut Vec<Arc<Set>>) {
+        let mut sets = sets.peekable();
         if sets.peek().is_none() {
             return;
         }
@@ -85,7 +91,7 @@ impl Descriptors {
         let mut freed = self.freed.lock();
         for set in sets {
             set.note_freed();
-            freed.push(set, Some(Arc::clone(&death)));
+            spare.extend(freed.push(set, Some(Arc::clone(&death))));
         }
     }
 
