@@ -38,10 +38,10 @@ impl Ordering {
         if entry.place.pass.is_some() {
             return;
         }
-        let everything = [[position; Class::COUNT]; Class::COUNT];
+        let everything = || [[position; Class::COUNT]; Class::COUNT];
         match (entry.item, entry.effect()) {
-            (Item::Marker(marker), _) if marker.serialises => self.awaited = everything,
-            (_, Some(Effect::Barrier { .. })) if self.drains => self.awaited = everything,
+            (Item::Marker(marker), _) if marker.serialises => self.awaited = everything(),
+            (_, Some(Effect::Barrier { .. })) if self.drains => self.awaited = everything(),
             (_, Some(Effect::Barrier { dependencies })) => {
                 // The dependencies of one barrier do not chain with each other.
                 let before = self.awaited;

@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::mem;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -11,7 +12,7 @@ use rustc_hash::FxHashSet;
 
 use super::recording::{Recording, SharedName};
 use crate::device::{self, Device};
-use crate::ffi::{self, Allocator};
+use crate::ffi::{self, Allocator, AnyFunction};
 use crate::health::{self, Feature};
 use crate::hooks::{UNKNOWN_DEVICE, hook_table};
 use crate::markers::{Marking, Policy, Writer};
@@ -35,21 +36,25 @@ pub struct Pool {
     buffers: FxHashSet<u64>,
 }
 
-/// Aligned so that two threads that record never write to one cache line.
-#[repr(align(64))]
+/// Aligned so that two threads that record never write to one cache line. A submit reads only the first.
+#[repr(C, align(64))]
 pub struct CommandBuffer {
     pub handle: vk::CommandBuffer,
     pub device: Arc<Device>,
+    /// The device's `next.commands`, one load nearer.
+    next: NonNull<[Option<AnyFunction>]>,
+    finished: Mutex<Finished>,
     pub name: SharedName,
     policy: Policy,
     is_secondary: bool,
     /// No lock guards it: drivers record into write-combined memory, which every atomic operation flushes.
     recorder: UnsafeCell<Recorder>,
-    finished: Mutex<Finished>,
 }
 
 // SAFETY: only `writer` reaches the recorder, and Vulkan lets one thread at a time record.
 unsafe impl Sync for CommandBuffer {}
+// SAFETY: `next` is only read, and belongs to the device that it shares.
+unsafe impl Send for CommandBuffer {}
 
 #[derive(Default)]
 struct Recorder {
@@ -72,6 +77,13 @@ impl CommandBuffer {
     pub unsafe fn of<'a>(handle: vk::CommandBuffer) -> Option<&'a Self> {
         // SAFETY: the caller's promise.
         unsafe { BUFFERS.get(handle.as_raw()) }
+    }
+
+    /// The next layer's function for `COMMANDS[command]`.
+    #[inline]
+    pub fn next(&self, command: u16) -> Option<AnyFunction> {
+        // SAFETY: the device never changes the list, and lives as long as this.
+        *unsafe { self.next.as_ref() }.get(usize::from(command))?
     }
 
     /// The id of its recording and the index of the command that is being passed on.
@@ -248,6 +260,7 @@ unsafe extern "system" fn allocate(
             let buffer = CommandBuffer {
                 handle: *handle,
                 device: device.share()?,
+                next: NonNull::from(&device.next.commands[..]),
                 name: SharedName::default(),
                 policy: policy?,
                 is_secondary: info.level == vk::CommandBufferLevel::SECONDARY,

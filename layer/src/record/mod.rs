@@ -86,7 +86,7 @@ pub unsafe fn enter<'a, const COMMAND: u16>(
                 follow_up: None,
             });
         };
-        let next = buffer.device.next.commands[usize::from(COMMAND)]?;
+        let next = buffer.next(COMMAND)?;
         match buffer
             .device
             .health

@@ -43,14 +43,23 @@ pub enum OpenLabel {
 }
 
 /// The lists keep their capacity from one recording to the next, so a warm one never allocates.
+/// What a submit reads comes first, so that it touches few cache lines.
 #[derive(Default)]
+#[repr(C)]
 pub struct Recording {
+    pub usage: Usage,
+    pub simultaneous: bool,
+    pub slots: Slots,
+    pub secondaries: Vec<(u64, Option<Arc<Recording>>)>,
+    /// How many labels of earlier command buffers it closes, and those that it leaves open.
+    pub closed_labels: usize,
+    pub open_labels: Vec<OpenLabel>,
+    pub marks: Vec<Mark>,
     pub name: Option<SharedName>,
     /// When it ended: its handles mean the objects that were alive then.
     pub epoch: u64,
     /// Tells its checkpoints from those of other recordings.
     pub id: u32,
-    pub simultaneous: bool,
     /// Where each command starts in `bytes`.
     pub entries: Vec<u32>,
     pub bytes: Vec<u8>,
@@ -60,16 +69,9 @@ pub struct Recording {
     /// Attachments of imageless framebuffers, and the SDK's checkpoints.
     pub handles: Vec<u64>,
     pub waited_events: Vec<u64>,
-    pub secondaries: Vec<(u64, Option<Arc<Recording>>)>,
-    /// How many labels of earlier command buffers it closes, and those that it leaves open.
-    pub closed_labels: usize,
-    pub open_labels: Vec<OpenLabel>,
-    pub marks: Vec<Mark>,
-    pub slots: Slots,
     /// Whether it ends inside a suspended pass; `None` if it holds nothing that tells.
     pub ends_suspended: Option<bool>,
     pub gap: Option<&'static str>,
-    pub usage: Usage,
     /// Only while profiling.
     pub timing: Option<Box<Timing>>,
 }

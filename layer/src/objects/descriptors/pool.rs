@@ -19,7 +19,13 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub(super) fn allocate(&mut self, device: &Device, handle: u64, layout: Arc<SetLayout>, variable_count: u32) {
+    pub(super) fn allocate(
+        &mut self,
+        device: &Device,
+        handle: u64,
+        layout: Arc<SetLayout>,
+        variable_count: u32,
+    ) {
         let id = objects::next_epoch();
         let mut spare = self.spare.pop();
         // A dump or a guard may still hold it.
@@ -37,20 +43,28 @@ impl Pool {
     /// It comes before the driver's call, after which another thread may be given the same handle.
     pub(super) fn free(&mut self, device: &Device, handles: impl Iterator<Item = u64>) {
         let descriptors = &device.objects.descriptors;
-        let sets = handles.filter_map(|handle| descriptors.remove_set(handle)).inspect(|set| {
-            let place = set.place_in_pool.load(Relaxed);
-            if self.sets.get(place) == Some(&set.handle) {
-                self.sets.swap_remove(place);
-                let moved = self.sets.get(place).and_then(|moved| descriptors.share_set(Handle::from_raw(*moved)));
-                moved.inspect(|moved| moved.place_in_pool.store(place, Relaxed));
-            }
-        });
+        let sets = handles
+            .filter_map(|handle| descriptors.remove_set(handle))
+            .inspect(|set| {
+                let place = set.place_in_pool.load(Relaxed);
+                if self.sets.get(place) == Some(&set.handle) {
+                    self.sets.swap_remove(place);
+                    let moved = self
+                        .sets
+                        .get(place)
+                        .and_then(|moved| descriptors.share_set(Handle::from_raw(*moved)));
+                    moved.inspect(|moved| moved.place_in_pool.store(place, Relaxed));
+                }
+            });
         descriptors.remember(device, sets, &mut self.spare);
     }
 
     pub(super) fn reset(&mut self, device: &Device) {
         let descriptors = &device.objects.descriptors;
-        let sets = self.sets.drain(..).filter_map(|handle| descriptors.remove_set(handle));
+        let sets = self
+            .sets
+            .drain(..)
+            .filter_map(|handle| descriptors.remove_set(handle));
         descriptors.remember(device, sets, &mut self.spare);
     }
 }

@@ -1,8 +1,8 @@
 //! What has been written to one descriptor set.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use ash::vk::{self, DescriptorBindingFlags as Flags, DescriptorType as Type};
 use parking_lot::Mutex;
@@ -37,15 +37,15 @@ pub struct Set {
 }
 
 fn slot_count(layout: &SetLayout, variable_count: u32) -> usize {
-        layout.bindings().last().map_or(0, |last| {
-            let is_variable = last.flags.contains(Flags::VARIABLE_DESCRIPTOR_COUNT);
-            let limit = if is_variable {
-                variable_count
-            } else {
-                u32::MAX
-            };
-            last.first_slot + last.slots().min(limit) as usize
-        })
+    layout.bindings().last().map_or(0, |last| {
+        let is_variable = last.flags.contains(Flags::VARIABLE_DESCRIPTOR_COUNT);
+        let limit = if is_variable {
+            variable_count
+        } else {
+            u32::MAX
+        };
+        last.first_slot + last.slots().min(limit) as usize
+    })
 }
 
 impl Set {
@@ -65,10 +65,17 @@ impl Set {
     }
 
     /// Makes it what `new` would give, in the memory that it has.
-    pub(super) fn renew(&mut self, id: u64, handle: u64, layout: Arc<SetLayout>, variable_count: u32) {
+    pub(super) fn renew(
+        &mut self,
+        id: u64,
+        handle: u64,
+        layout: Arc<SetLayout>,
+        variable_count: u32,
+    ) {
         self.length = slot_count(&layout, variable_count);
         self.slots.renew(self.length);
-        self.spans.renew(if layout.has_spans { self.length } else { 0 });
+        self.spans
+            .renew(if layout.has_spans { self.length } else { 0 });
         (self.id, self.handle, self.layout) = (id, handle, layout);
         (*self.name.get_mut(), *self.version.get_mut()) = (None, CHANGED);
     }

@@ -82,7 +82,12 @@ impl Descriptors {
     }
 
     /// Adds sets to the history, and at most as many that drop out of it to `spare`.
-    pub(super) fn remember(&self, device: &Device, sets: impl Iterator<Item = Arc<Set>>, spare: &mut Vec<Arc<Set>>) {
+    pub(super) fn remember(
+        &self,
+        device: &Device,
+        sets: impl Iterator<Item = Arc<Set>>,
+        spare: &mut Vec<Arc<Set>>,
+    ) {
         let mut sets = sets.peekable();
         if sets.peek().is_none() {
             return;

@@ -40,10 +40,9 @@ impl Rig {
             .collect::<Result<_>>()?;
         sets.iter()
             .for_each(|set| gpu.write_storage_buffer(*set, 0, &data));
-        let one_dispatch =
-            |c: &Commands| _ = c.bind(&compute).push(&compute, push).dispatch(1, 1, 1);
         let submit = |_| {
-            let buffers: Result<_, _> = (0..10).map(|_| gpu.record("pass", one_dispatch)).collect();
+            let new = |_| gpu.command_buffer("pass", vk::CommandBufferLevel::PRIMARY);
+            let buffers: Result<_, _> = (0..10).map(new).collect();
             Ok((buffers?, gpu.fence("frame done")?))
         };
         let stages = [shaders::FULLSCREEN_VERT, shaders::BUSY_FRAG];
@@ -112,7 +111,7 @@ impl Rig {
         })
     }
 
-    /// Microseconds inside each call of a burst.
+    /// Microseconds inside each call of a burst, each right after its buffers were recorded.
     fn submit(&self, has_fence: bool) -> Result<f64> {
         let gpu = &self.gpu;
         // A CPU driver's queue is held meanwhile: waking its thread costs more than any layer, and varies.
@@ -125,6 +124,11 @@ impl Rig {
         }
         let time_one = |(buffers, fence): &(Vec<vk::CommandBuffer>, vk::Fence)| {
             let fence = if has_fence { *fence } else { vk::Fence::null() };
+            for buffer in buffers {
+                gpu.record_into(*buffer, Default::default(), None, |c| {
+                    self.group_without_barrier(c)
+                })?;
+            }
             let start = Instant::now();
             gpu.submit_with(Submit {
                 buffers,
