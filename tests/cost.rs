@@ -6,8 +6,10 @@ mod common;
 use std::path::Path;
 use std::process::Command;
 
+use ash::vk;
 use common::{Child, Driver, Stage, assert_blames_culprit, exit_now};
-use crashtrace_scenes::{Push, Trap};
+use crashtrace_dump::Detail;
+use crashtrace_scenes::{Push, Trap, shaders};
 
 #[test]
 fn a_long_dump_has_the_arguments_around_its_culprit() {
@@ -48,6 +50,70 @@ fn a_long_dump_has_the_arguments_around_its_culprit() {
     assert!(commands.iter().all(|command| command.effect.is_some()));
     assert!(snapshot.gaps.iter().any(|gap| gap.contains("arguments")));
     assert_blames_culprit(outcome.dump());
+}
+
+/// More sets come and go than the history holds, so the last ones lie in the memory of earlier ones.
+#[test]
+fn a_set_in_reused_memory_is_known_as_itself() {
+    const STORAGE: vk::DescriptorType = vk::DescriptorType::STORAGE_BUFFER;
+    const SETS: u32 = 2500;
+    let outcome = Child::new().set("watchdog_ms", "0").run(|| {
+        let stage = Stage::new()?;
+        let (gpu, device, trap) = (&stage.gpu, &stage.gpu.device, Trap::new(&stage.gpu)?);
+        let layout = gpu.set_layout(&[STORAGE; 2], Default::default())?;
+        let store = gpu.compute("store", shaders::STORE_COMP, &[layout])?;
+        let sizes = [vk::DescriptorPoolSize {
+            ty: STORAGE,
+            descriptor_count: SETS * 2,
+        }];
+        let info = vk::DescriptorPoolCreateInfo::default()
+            .flags(vk::DescriptorPoolCreateFlags::FREE_DESCRIPTOR_SET)
+            .max_sets(SETS)
+            .pool_sizes(&sizes);
+        // SAFETY: the infos are complete. The last reset is early on purpose, but the shader reads no set.
+        unsafe {
+            let pool = device.create_descriptor_pool(&info, None)?;
+            let allocate = |count: u32| {
+                let layouts = vec![layout; count as usize];
+                let info = vk::DescriptorSetAllocateInfo::default()
+                    .descriptor_pool(pool)
+                    .set_layouts(&layouts);
+                device.allocate_descriptor_sets(&info)
+            };
+            for _ in 0..3 {
+                for set in allocate(SETS)? {
+                    gpu.name(set, "old");
+                    gpu.write_storage_buffer(set, 1, &stage.scratch);
+                }
+                device.reset_descriptor_pool(pool, Default::default())?;
+            }
+            let sets = allocate(4)?;
+            device.free_descriptor_sets(pool, &[sets[0], sets[3]])?;
+            gpu.write_storage_buffer(sets[2], 0, &stage.scratch);
+            gpu.submit(&[gpu.record("frame", |c| {
+                let push = Push::new().address(trap.address()).word(1);
+                c.bind(&store)
+                    .bind_set(&store, sets[2])
+                    .push(&store, push)
+                    .dispatch(1, 1, 1);
+            })?])?;
+            trap.wait_until_entered()?;
+            device.reset_descriptor_pool(pool, Default::default())?;
+        }
+        crashtrace_sdk::Crashtrace::new(&gpu.instance, device).request_dump("stalled");
+        exit_now(0)
+    });
+    let objects = outcome.assert_success().dump().snapshot().objects;
+    let sets: Vec<_> = (objects.iter())
+        .filter_map(|object| match &object.detail {
+            Detail::DescriptorSet { descriptors, .. } => {
+                let bindings: Vec<_> = descriptors.iter().map(|it| it.binding).collect();
+                Some((object.name.as_deref(), object.destroyed.is_some(), bindings))
+            }
+            _ => None,
+        })
+        .collect();
+    assert_eq!(sets, [(None, true, vec![0])]);
 }
 
 /// The cells of one column, for each row.
