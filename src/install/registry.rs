@@ -136,6 +136,15 @@ pub fn manifests(kind: Kind) -> Vec<PathBuf> {
     found
 }
 
+/// The loader then ignores `HKCU` and its path variables.
+pub fn is_elevated() -> bool {
+    #[link(name = "shell32")]
+    unsafe extern "system" {
+        safe fn IsUserAnAdmin() -> i32;
+    }
+    IsUserAnAdmin() != 0
+}
+
 fn path(kind: Kind) -> &'static str {
     match kind {
         Kind::Implicit => r"SOFTWARE\Khronos\Vulkan\ImplicitLayers",

@@ -22,7 +22,8 @@ impl Layer {
     /// `None` for a bare name, which the system's own search resolves.
     pub fn library(&self) -> Option<PathBuf> {
         let path = Path::new(self.library_path.as_ref()?);
-        (path.components().count() > 1).then(|| self.manifest.with_file_name("").join(path))
+        let joined = self.manifest.with_file_name("").join(path);
+        (path.components().count() > 1).then(|| joined.components().collect())
     }
 }
 

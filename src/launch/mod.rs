@@ -2,6 +2,7 @@
 
 pub mod carried;
 pub mod place;
+mod rivals;
 mod unpack;
 
 use std::ffi::{OsStr, OsString};
@@ -43,14 +44,7 @@ pub fn enable_layers(command: &mut Command, below: Below) -> Result<PathBuf> {
     // and the application may yet set or unset it.
     let folders = std::env::join_paths(folders)?;
     search_first(command, ["VK_ADD_LAYER_PATH", "VK_LAYER_PATH"], &folders);
-
-    // An installed layer may be of another build. New loaders take the first implicit manifest of
-    // a name over any explicit one, and old ones do so if the enable variable is set.
-    if crate::install::search::is_registered() {
-        let variables = ["VK_ADD_IMPLICIT_LAYER_PATH", "VK_IMPLICIT_LAYER_PATH"];
-        search_first(command, variables, crashtrace.as_os_str());
-        command.env_remove(ENABLE_VARIABLE);
-    }
+    rivals::outrank(command, &crashtrace);
     prepend(
         command,
         "VK_INSTANCE_LAYERS",

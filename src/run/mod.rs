@@ -67,6 +67,13 @@ pub struct Finished {
 /// Runs `command` under the layer until it ends, outliving a Ctrl-C that ends it.
 pub fn supervise(mut command: Command, below: Below) -> Result<Finished> {
     let layer_folder = launch::enable_layers(&mut command, below)?;
+    #[cfg(windows)]
+    if crate::install::system::is_elevated() && !crate::install::search::is_registered() {
+        crate::install::note(
+            "crashtrace: run as administrator, the loader finds only a layer that \
+             `crashtrace install --system` has registered",
+        );
+    }
     let list = NamedTempFile::new()
         .or_else(|_| NamedTempFile::new_in(layer_folder))
         .context("cannot create a temporary file")?;

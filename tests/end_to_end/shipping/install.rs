@@ -107,11 +107,18 @@ fn run_beside_an_install(driver: Driver) {
             assert_eq!(device_chain(&outcome), ["crashtrace"], "{variables:?}");
             let dumps = outcome.stdout.matches("dump_written").count();
             assert_eq!(dumps, 1, "{outcome}");
+            let inserted = outcome
+                .stderr
+                .split_once("Inserted device layer")
+                .unwrap()
+                .1;
+            let inserted = inserted.lines().next().unwrap();
+            assert!(inserted.contains("/.cache/crashtrace/"), "{inserted}");
         }
+        // Its fault is simulated by a layer that must come below.
+        let outcome = user.crashtrace(&["demo", "freed-image"]);
+        assert!(outcome.stdout.contains("use_after_free"), "{outcome}");
     }
-    // Its fault is simulated by a layer that must come below.
-    let outcome = user.crashtrace(&["demo", "freed-image"]);
-    assert!(outcome.stdout.contains("use_after_free"), "{outcome}");
 }
 
 fn upgrade(driver: Driver) {

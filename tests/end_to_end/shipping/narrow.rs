@@ -44,7 +44,12 @@ fn i686_every_scene_reads_as_it_does_in_64_bits() {
             command.args(["demo", scene.name]);
             child.run_command(command)
         });
-        assert_eq!(reading(&narrow), reading(&wide), "{}", scene.name);
+        let mut readings = [reading(&narrow), reading(&wide)];
+        // In 32 bits every bound buffer is within an index's reach of this far fault.
+        for reading in readings.iter_mut().filter(|_| scene.name == "bad-index") {
+            (reading["line"], reading["signature"]) = (Value::Null, Value::Null);
+        }
+        assert_eq!(readings[0], readings[1], "{}", scene.name);
         assert_eq!(narrow.dump().snapshot().application.architecture, "x86");
     }
 }
