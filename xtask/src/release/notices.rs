@@ -12,6 +12,8 @@ use super::target::{self, Target};
 /// Deep enough for the C++ sources that a `-sys` crate holds.
 const DEPTH: usize = 3;
 
+const APACHE: &str = include_str!("../../../LICENSE-APACHE");
+
 const PREFACE: &str = "\
 This binary contains the Rust standard library (MIT OR Apache-2.0; copyright the Rust Project
 contributors) and the crates below. Each text follows the names of those that it covers.
@@ -43,7 +45,9 @@ pub fn notices(target: &Target, packages: &[&str]) -> Result<String> {
             let text = String::from_utf8_lossy(&target::read(&path)?).replace("\r\n", "\n");
             texts.insert(text.trim_matches('\n').to_owned());
         }
-        if texts.is_empty() {
+        if texts.is_empty() && licence.contains("Apache-2.0") {
+            texts.insert(APACHE.trim_matches('\n').to_owned());
+        } else if texts.is_empty() {
             let source = field("repository");
             texts.insert(format!("The package holds no licence file. See {source}"));
         }
