@@ -40,7 +40,10 @@ pub fn describe(findings: &Findings, queues: &[dump::Queue], catalog: &mut Catal
     };
     let finding = |found: &Found| GuardFinding {
         command: position(found).filter(is_listed),
-        resource: found.resource.as_ref().map(|it| catalog.include(it)),
+        resource: match &found.buffer {
+            Some(buffer) => Some(catalog.include(buffer)),
+            None => (found.descriptor).and_then(|it| catalog.refer(it.resource(), it.epoch)),
+        },
         ..found.details.clone()
     };
     dump::Guard {

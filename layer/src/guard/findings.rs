@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use ash::vk;
-use crashtrace_dump::GuardFinding;
+use crashtrace_dump::{DescriptorSlot, GuardFinding};
 use crashtrace_guard::root;
+use rustc_hash::FxHashMap;
 
 use super::Guard;
 use super::recorder::Work;
 use crate::device::Device;
-use crate::objects::Object;
+use crate::objects::{Object, descriptors::Content};
 use crate::queues::submission::Submission;
 use crate::{crash, threads};
 
@@ -29,11 +30,15 @@ pub struct Run {
     /// The queue's position and the tracker's record, if it made one.
     pub tracked: Option<(u32, Submission)>,
     pub work: Vec<Arc<Work>>,
+    /// By the id of each of its sets, the version that was submitted.
+    versions: FxHashMap<u64, u64>,
 }
 
 pub struct Found {
     pub details: GuardFinding,
-    pub resource: Option<Arc<Object>>,
+    /// The pointer's buffer, or what the descriptor held.
+    pub buffer: Option<Arc<Object>>,
+    pub descriptor: Option<Content>,
     /// The id of the recording and the index of the command.
     pub command: Option<(u32, u32)>,
     /// Those that may have made it, oldest first.
@@ -73,7 +78,23 @@ impl Run {
             let newest = queue.state.lock().pending.back().cloned()?;
             Some((queue.position, newest))
         });
-        Self { tracked, work }
+        let tables = work.iter().flat_map(|work| work.tables.values());
+        let versions = tables.map(|it| (it.set_id(), it.version())).collect();
+        Self {
+            tracked,
+            work,
+            versions,
+        }
+    }
+
+    fn descriptor(&self, command: u32, slot: DescriptorSlot) -> Option<Content> {
+        let command = self.work.iter().find_map(|it| it.commands.get(&command))?;
+        let table = command.tables.get(slot.set as usize)?.as_ref()?;
+        table.content_at(
+            *self.versions.get(&table.set_id())?,
+            slot.binding,
+            slot.element,
+        )
     }
 
     fn is_pending(&self, device: &Device) -> bool {
@@ -128,8 +149,8 @@ impl Guard {
     fn trace(&self, record: &root::Record, runs: &VecDeque<Arc<Run>>) -> Option<Found> {
         let finding = self.modules.lock().checks(record.tag())?.describe(record)?;
         let command_in = |work: &Arc<Work>| {
-            let index = work.commands.get(&finding.command)?;
-            Some((work.recording?, *index)).filter(|_| finding.command != 0)
+            let index = work.commands.get(&finding.command)?.index;
+            Some((work.recording?, index)).filter(|_| finding.command != 0)
         };
         let command = (runs.iter().flat_map(|run| &run.work)).find_map(command_in);
         let may_have_made_it = |work: &Arc<Work>| match command {
@@ -139,10 +160,14 @@ impl Guard {
         let runs = runs
             .iter()
             .filter(|run| run.work.iter().any(may_have_made_it));
+        let runs: Vec<Arc<Run>> = runs.cloned().collect();
+        let descriptor = (finding.details.descriptor.zip(runs.first()))
+            .and_then(|(slot, run)| run.descriptor(finding.command, slot));
         Some(Found {
-            resource: (finding.buffer).and_then(|number| self.addresses.lock().object(number)),
+            descriptor,
+            buffer: (finding.buffer).and_then(|number| self.addresses.lock().object(number)),
             command,
-            runs: runs.cloned().collect(),
+            runs,
             details: finding.details,
             at: Instant::now(),
         })

@@ -33,14 +33,20 @@ pub struct Work {
     pub recording: Option<u32>,
     /// The modules that it may run.
     pub tags: FxHashSet<u32>,
-    /// From the number in a context to the index of the command.
-    pub commands: FxHashMap<u32, u32>,
+    /// By the number in their context.
+    pub commands: FxHashMap<u32, Command>,
     /// By the id of their set.
     pub tables: FxHashMap<u64, Arc<SlotTable>>,
     pub secondaries: Vec<Arc<Work>>,
     contexts: Vec<Block>,
     contexts_used: usize,
     layouts: FxHashMap<vk::PipelineLayout, Arc<Layout>>,
+}
+
+pub struct Command {
+    pub index: u32,
+    /// That of each set that is bound for it.
+    pub tables: Vec<Option<Arc<SlotTable>>>,
 }
 
 #[derive(Default)]
@@ -150,24 +156,26 @@ impl Recorder {
         let (shared, state) = (guard.shared()?, &self.points[index_of(point)?]);
         let layout = state.program.as_ref()?.layout.as_ref()?;
         let work = &mut self.work;
-        let table_address = |index| {
+        let table_of = |index| {
             let table = guard
                 .slots
                 .table_of(device, shared, state.bindings.set_at(index)?)?;
-            Some(work.tables.entry(table.set_id()).or_insert(table).address())
+            Some(Arc::clone(
+                work.tables.entry(table.set_id()).or_insert(table),
+            ))
         };
         let sets = 0..layout.signatures.len().min(CONTEXT_SETS) as u32;
-        let tables: Vec<u64> = (sets.map(table_address))
-            .map(Option::unwrap_or_default)
-            .collect();
+        let tables: Vec<_> = sets.map(table_of).collect();
+        let address = |table: &Option<Arc<SlotTable>>| table.as_ref().map_or(0, |it| it.address());
+        let addresses: Vec<u64> = tables.iter().map(address).collect();
         let number = guard.last_command.fetch_add(1, Relaxed).wrapping_add(1);
         // SAFETY: the caller's promise.
         unsafe {
             if let Some((recording, index)) = CommandBuffer::last_recorded(handle) {
                 work.recording = Some(recording);
-                work.commands.insert(number, index);
+                work.commands.insert(number, Command { index, tables });
             }
-            let context = crashtrace_guard::context(number, &tables);
+            let context = crashtrace_guard::context(number, &addresses);
             let offset = work.store_context(shared, &context);
             self.bind_at(guard, handle, point, offset)
         }

@@ -75,6 +75,16 @@ impl SlotTable {
         self.set.id
     }
 
+    pub fn version(&self) -> u64 {
+        self.set.version()
+    }
+
+    /// What a slot holds, if the set is still as it was at that version.
+    pub fn content_at(&self, version: u64, binding: u32, element: u32) -> Option<Content> {
+        let content = self.set.get(self.set.layout.binding(binding)?, element);
+        content.filter(|_| self.version() == version)
+    }
+
     pub fn address(&self) -> u64 {
         self.block.address()
     }

@@ -158,6 +158,29 @@ fn overrun_with_every_set_taken() -> Result<()> {
     })?)
 }
 
+#[test]
+fn a_finding_on_a_descriptor_names_its_resource() {
+    let outcome = guarding_all(crate::common::Driver::System).run(|| {
+        let gpu = gpu()?;
+        let layout = gpu.set_layout(&[DescriptorType::STORAGE_BUFFER; 2], Flags::empty())?;
+        let (set, skinned) = (gpu.descriptor_set("", layout)?, gpu.buffer("skinned", 4)?);
+        gpu.write_storage_buffer(set, 0, &gpu.buffer("bones", 64)?);
+        gpu.write_storage_buffer(set, 1, &gpu.buffer("weights", 16)?);
+        let skin = gpu.compute("skin", shaders::SKIN_COMP, &[layout])?;
+        Ok(gpu.run(|c| {
+            let push = Push::new().address(skinned.address).word(4);
+            c.bind(&skin)
+                .bind_set(&skin, set)
+                .push(&skin, push)
+                .dispatch(1, 1, 1);
+        })?)
+    });
+    assert_eq!(
+        finding_of(&outcome).report["fault"]["resource"]["name"],
+        "weights"
+    );
+}
+
 /// The cache that an unguarded run has filled.
 fn overrun_from_a_cache(path: &str) -> Result<()> {
     let (gpu, data) = (gpu()?, std::fs::read(path).unwrap_or_default());
