@@ -1,6 +1,6 @@
 //! The guards' part of a report: their findings at their lines, and what was or will be guarded.
 
-use crashtrace_dump::{CapturedValue, CodeSite, Guard, ScalarKind};
+use crashtrace_dump::{CapturedValue, CodeSite, Guard, ScalarKind, Trigger};
 use crashtrace_shaderdb::Site;
 use serde_json::{Map, Value};
 
@@ -102,12 +102,18 @@ pub(crate) fn add_notes(case: &Case, report: &mut Report) {
     let Some(guard) = &case.snapshot.guard else {
         return;
     };
-    if !guard.noted.is_empty() {
+    // Guarding again what has just run guarded would show nothing new.
+    let untried = guard.noted.iter().filter(|it| !guard.guarded.contains(it));
+    if let count @ 1.. = untried.count() {
+        let condition = match case.snapshot.trigger {
+            Trigger::Watchdog => "unless the work ended after all, ",
+            _ => "",
+        };
         let step = &mut report.verdict.next_step;
         *step = format!(
-            "start the application again: the next start guards {} of this crash, and reports \
-             the source line of a bad access or an endless loop there; also {step}",
-            counted(guard.noted.len(), "shader"),
+            "{condition}start the application again: the next start guards {} of this crash, and \
+             reports the source line of a bad access or an endless loop there. Meanwhile: {step}",
+            counted(count, "shader"),
         );
     }
     if !guard.guarded.is_empty() && guard.findings.is_empty() {
@@ -169,6 +175,12 @@ fn about_unguarded(guard: &Guard, report: &mut Report) {
         report.missing.push(format!(
             "guards, which would give the source line: {}",
             clipped(reason)
+        ));
+    }
+    for hash in guard.without_slots.iter().take(MAX_UNGUARDED) {
+        report.missing.push(format!(
+            "unwritten and destroyed descriptors in shader {}: its guard could not be told its sets",
+            clipped(hash)
         ));
     }
     for shader in guard.unguarded.iter().take(MAX_UNGUARDED) {

@@ -19,6 +19,8 @@ pub struct Guard {
     pub instrumented: u32,
     /// The hashes of the shaders in flight that ran guarded.
     pub guarded: Vec<String>,
+    /// Those of them that some pipeline runs without a check of descriptor slots.
+    pub without_slots: Vec<String>,
     /// Shaders that were to be guarded and run untouched; those in flight come first.
     pub unguarded: Vec<UnguardedShader>,
     /// The hashes that this crash has noted for the next start to guard.

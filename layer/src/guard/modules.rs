@@ -198,6 +198,14 @@ impl Guard {
         record.instrumented = modules.checks.len() as u32;
         let guarded = modules.guarded.iter().map(ShaderHash::to_string);
         record.guarded = guarded.filter(|hash| in_flight.contains(hash)).collect();
+        let blind = (modules.tags.keys()).filter(|(_, options)| options.context_set.is_none());
+        let blind: BTreeSet<String> = blind.map(|(hash, _)| hash.to_string()).collect();
+        record.without_slots = (record
+            .guarded
+            .iter()
+            .filter(|it| blind.contains(*it))
+            .cloned())
+        .collect();
         let nothing_to_check = Refusal::NothingToCheck.to_string();
         let unguarded = |(hash, reason): (&ShaderHash, &String)| UnguardedShader {
             hash: hash.to_string(),

@@ -227,6 +227,7 @@ on_both_drivers! {
         assert_eq!(json!(found), json!([["overrun"], "store", "inferred"]));
         assert_eq!(guard_of(outcome.dump()).findings[0].command, None);
         assert_eq!(outcome.report()["location"]["line"], Store::LINE);
+        assert!(outcome.report()["missing"].to_string().contains("could not be told its sets"));
     };
     a_cache_serves_guarded_and_unguarded_runs, vk14_a_cache_serves_guarded_and_unguarded_runs: |driver| {
         let cache = tempfile::NamedTempFile::new().unwrap();

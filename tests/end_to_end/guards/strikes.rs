@@ -180,7 +180,7 @@ fn a_note_lapses_once_its_shader_has_changed() {
     let machine = Machine::after_a_crash(Driver::System);
     for _ in 0..3 {
         assert!(machine.has_note());
-        let changed = || Ok(gpu()?.compute("store", shaders::BUSY_COMP, &[]).map(drop)?);
+        let changed = || gpu()?.compute("store", shaders::BUSY_COMP, &[]).map(drop);
         machine.start(changed).assert_clean();
     }
     assert!(!machine.has_note());
