@@ -38,6 +38,21 @@ programs! {
     programs_llama: Llama on Vk14, lost in action 9;
 }
 
+/// The matrix products and the attention stay on the CPU: lavapipe takes many minutes to compile
+/// their guarded shaders.
+#[test]
+#[ignore = "needs CRASHTRACE_TEST_PROGRAMS and CRASHTRACE_TEST_TOOLS"]
+fn programs_llama_under_guards() {
+    let launcher = Launcher::new(Program::Llama, Driver::Vk14);
+    let child = (launcher.child().env("LLAMA_ARG_KV_OFFLOAD", "0")).env(
+        "LLAMA_ARG_OVERRIDE_TENSOR",
+        r"(qkv|up|down|output)\.weight=CPU",
+    );
+    let Run { outcome, output } = launcher.run(&child.clone().without_crashtrace());
+    assert!(output.len() > 16, "{}", outcome.assert_success());
+    guarded(&launcher, child, &output);
+}
+
 fn check(program: Program, driver: Driver, lost_in: u32) {
     let launcher = Launcher::new(program, driver);
     let Run { outcome, output } = launcher.run(&launcher.child().without_crashtrace());
@@ -57,8 +72,8 @@ fn check(program: Program, driver: Driver, lost_in: u32) {
         let outcome = same_output(&launcher, launcher.child().set("markers", markers), &output);
         assert!(outcome.dumps.is_empty(), "{outcome}");
     }
-    if driver == Driver::Vk14 {
-        guarded(&launcher, &output);
+    if driver == Driver::Vk14 && program != Program::Llama {
+        guarded(&launcher, launcher.child(), &output);
     }
     let culprit = simulated_loss(&launcher, lost_in);
     if program == Program::Wgpu {
@@ -68,8 +83,8 @@ fn check(program: Program, driver: Driver, lost_in: u32) {
 }
 
 /// Every shader with something to check is instrumented, and no check fails.
-fn guarded(launcher: &Launcher, expected: &[String]) {
-    let outcome = same_output(launcher, launcher.child().set("guard", "all"), expected);
+fn guarded(launcher: &Launcher, child: Child, expected: &[String]) {
+    let outcome = same_output(launcher, child.set("guard", "all"), expected);
     println!("{} shaders were guarded", guarded_shaders(&outcome).len());
     assert!(!guarded_shaders(&outcome).is_empty(), "{outcome}");
     let findings: Vec<_> = outcome
@@ -117,7 +132,8 @@ fn simulated_loss(launcher: &Launcher, action: u32) -> Value {
     assert_eq!(dump.report["simulated"], true);
     let culprit = dump.suspects().iter().find(|suspect| {
         let first = suspect["arguments"].as_object().unwrap().values().next();
-        suspect["command"] == command && first.unwrap().to_string() == first_argument
+        suspect["command"] == command
+            && first.and_then(Value::as_u64) == first_argument.parse().ok()
     });
     let culprit = culprit.unwrap_or_else(|| panic!("{place:?} is no suspect: {:#}", dump.report));
     let shaders = culprit["shaders"].as_array().unwrap();

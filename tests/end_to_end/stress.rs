@@ -74,11 +74,17 @@ fn in_processes(seeds: Range<u64>) {
 fn child_for(process: usize) -> Child {
     let pick = |choices: &[&'static str]| choices[process % choices.len()];
     let markers = pick(&["", "amd_marker,binding_report,", "nv_checkpoints,"]);
+    // Few processes guard, as lavapipe then compiles for longer than the rest of a round takes.
+    let guard = match process {
+        6 => "suspects",
+        8 | 13 => "all",
+        _ => "off",
+    };
     Child::new()
         .sim("offer", format!("{markers}second_queue,ext_fault"))
         .sim("vendor", pick(&["0x1002", "0x10de"]))
         .set("markers", MODES[process / 2 % MODES.len()])
-        .set("guard", pick(&["off", "suspects", "off", "off", "all"]))
+        .set("guard", guard)
         .set(
             "profile",
             pick(&["off", "passes", "off", "off", "off", "actions", "off"]),
@@ -117,6 +123,16 @@ fn round(seed: u64) -> Result<()> {
         steps_left: random.i32(1..=MAX_STEPS).into(),
         gpu: &gpu,
     };
+    // The sim layer waits only so long for running work to end, so the shader is compiled first.
+    let push = Push::new()
+        .address(gpu.buffer("warm-up", 4)?.address)
+        .word(0);
+    gpu.run(|c| {
+        _ = c
+            .bind(&shared.store)
+            .push(&shared.store, push)
+            .dispatch(1, 1, 1)
+    })?;
     shared.sim.set_fault(&Fault::read(0x1000));
     std::thread::scope(|scope| {
         let threads = [(); THREADS].map(|()| {

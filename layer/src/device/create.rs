@@ -180,9 +180,9 @@ pub unsafe extern "system" fn destroy_device(handle: vk::Device, allocator: Allo
         device.monitor.join(TEARDOWN_LIMIT);
         device.stop_using_driver(TEARDOWN_LIMIT)
     });
-    DEVICES.remove(key);
     health::contain(|| record::buffer::forget_all(&device));
     if is_free == Some(false) {
+        DEVICES.remove(key);
         log::warn(
             "a query is stuck in the driver; leaking the device rather than destroying it under that thread",
         );
@@ -194,8 +194,10 @@ pub unsafe extern "system" fn destroy_device(handle: vk::Device, allocator: Allo
             queues::fences::destroy_all(&device);
             crate::profile::destroy(&device);
             device.marker_memory.destroy(&device);
-            guard::destroy(&device);
         });
+        // Only now, as those calls go through a guard's shims, which look the device up.
+        DEVICES.remove(key);
+        health::contain(|| guard::destroy(&device));
         (device.next.v1_0().destroy_device)(handle, allocator);
     }
 }

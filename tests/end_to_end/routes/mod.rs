@@ -61,12 +61,14 @@ fn check_probed(stack: Stack, scene: fn() -> Result<()>) {
 
 fn check_under(child: &Child, baseline: &Child, scene: fn() -> Result<()>) {
     harmless_under(child, baseline, scene);
+    // On a busy machine, compiling a guarded shader would look like a stall.
+    let child = child.clone().shader_cache().set("watchdog_ms", "100000");
     // A dump holds the application's shaders, not their guarded forms.
     for guard in ["suspects", "all"] {
-        let child = child.clone().shader_cache().set("guard", guard);
+        let child = child.clone().set("guard", guard);
         child.env(HOLD, "1").run(scene).assert_success().dump();
     }
-    let guarded = child.clone().set("guard", "all").env(STRAY, "1").run(scene);
+    let guarded = child.set("guard", "all").env(STRAY, "1").run(scene);
     let unguarded = baseline.run(scene);
     let count = |outcome: &Outcome| outcome.assert_success().validation_messages().len();
     assert!(count(&guarded) <= count(&unguarded), "{guarded}");
