@@ -186,8 +186,9 @@ pub fn measure(args: &Args, measurement: &str, side: &Side) -> Result<()> {
     Ok(())
 }
 
+/// Without the pages of libraries, which the system may take back at any time.
 fn resident_bytes() -> Result<f64> {
-    Ok(status_megabytes("VmRSS:")? * MEGABYTE)
+    Ok((status_megabytes("RssAnon:")? + status_megabytes("RssShmem:")?) * MEGABYTE)
 }
 
 fn per_command(rig: &Rig, commands: u32, has_layer: bool) -> Result<Vec<f64>> {
