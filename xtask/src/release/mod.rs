@@ -51,7 +51,9 @@ pub fn check(triple: &str) -> Result<()> {
     cargo
         .args(LAYER_PACKAGES)
         .args(["-p", "crashtrace", "--no-default-features"])
-        .args(["--", "-D", "warnings"]);
+        .args(["--", "-D", "warnings"])
+        // It misreads how `thread_local!` expands on Android.
+        .args(["-A", "clippy::missing_const_for_thread_local"]);
     target::run(&mut cargo)
 }
 
