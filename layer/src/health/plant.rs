@@ -55,21 +55,21 @@ fn spring(moment: &str) {
 }
 
 fn outermost_hook() -> Option<usize> {
-    type Visit = extern "C" fn(*mut c_void, &mut Option<usize>) -> c_int;
+    type Visit = extern "C" fn(*mut c_void, &mut usize) -> c_int;
     unsafe extern "C" {
-        fn _Unwind_Backtrace(visit: Visit, found: &mut Option<usize>) -> c_int;
+        fn _Unwind_Backtrace(visit: Visit, found: &mut usize) -> c_int;
         fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
     }
-    extern "C" fn visit(frame: *mut c_void, found: &mut Option<usize>) -> c_int {
+    extern "C" fn visit(frame: *mut c_void, found: &mut usize) -> c_int {
         // SAFETY: the unwinder passes a frame that is valid during this call.
         let function = unsafe { _Unwind_GetRegionStart(frame) };
         if HOOKS.lock().contains_key(&function) {
-            *found = Some(function);
+            *found = function;
         }
         0
     }
-    let mut found = None;
+    let mut found = 0;
     // SAFETY: `visit` has the type that the unwinder calls, and `found` outlives the walk.
     unsafe { _Unwind_Backtrace(visit, &mut found) };
-    found
+    (found != 0).then_some(found)
 }
