@@ -211,6 +211,8 @@ impl Child {
         command
             .env("VK_DRIVER_FILES", self.stack.driver.manifest())
             .env("NODEVICE_SELECT", "1")
+            // The scenes are small, so lavapipe spends most of its time optimising their shaders.
+            .env("GALLIVM_PERF", "nopt")
             .env("MESA_SHADER_CACHE_DISABLE", "true")
             .env("CRASHTRACE_OUTPUT_DIR", folder.join("dumps"));
         for name in [

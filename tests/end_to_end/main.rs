@@ -21,7 +21,7 @@ macro_rules! on_both_drivers {
     )*};
 }
 
-/// Declares `$name` for the system's driver and loader, and `$vk14` for the three other pairs.
+/// Declares `$name` for the system's driver and loader, and `$vk14` for the other pairs.
 macro_rules! on_every_stack {
     ($($name:ident, $vk14:ident: $body:expr;)*) => {$(
         #[test]

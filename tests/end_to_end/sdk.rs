@@ -128,6 +128,7 @@ fn a_loss_gives_one_file_with_description_and_attachments() {
     assert_eq!(
         std::fs::read_dir(dump.path.parent().unwrap())
             .unwrap()
+            .filter(|entry| entry.as_ref().unwrap().path().extension() != Some("ctnote".as_ref()))
             .count(),
         1
     );

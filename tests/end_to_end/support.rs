@@ -13,9 +13,12 @@ use crashtrace_sdk::{Crashtrace, DumpStatus};
 
 use crate::common::{DumpFile, Outcome, Stack};
 pub use crate::common::{compile_c, repository, tool};
+use crate::legal::modes::is_exhaustive;
 
 pub fn on_stacks<T>(stacks: &[Stack], test: impl Fn(Stack) -> T) {
-    stacks.iter().for_each(|stack| drop(test(*stack)));
+    // A driver with the other's loader takes as long again, and has shown nothing of its own.
+    let is_wanted = |stack: &&Stack| stack.driver == stack.loader || is_exhaustive();
+    (stacks.iter().filter(is_wanted)).for_each(|stack| drop(test(*stack)));
 }
 
 pub const LAYER_IS_ON: &str = "the layer is on";

@@ -50,7 +50,7 @@ fn wanted() -> String {
     std::env::var("CRASHTRACE_TEST_MODES").unwrap_or_default()
 }
 
-fn is_exhaustive() -> bool {
+pub fn is_exhaustive() -> bool {
     wanted() == "all"
 }
 

@@ -10,7 +10,7 @@ use super::modes::{Mode, in_each};
 use super::{harmless, harmless_under};
 use crate::bare;
 use crate::chain::{Layer::*, under};
-use crate::common::{Child, Stack};
+use crate::common::{Child, Driver, Stack};
 use crate::routes::State;
 use crate::support::{dump_in_trap, gpu, gpu_with, trap};
 
@@ -23,7 +23,7 @@ on_every_stack! {
     };
     the_first_of_two_buffers_is_blamed, vk14_the_first_of_two_buffers_is_blamed: blame;
     rendering_may_be_suspended, vk14_rendering_may_be_suspended: |stack| harmless(stack, suspended);
-    secondaries_render_and_repeat, vk14_secondaries_render_and_repeat: |stack| harmless(stack, secondaries);
+    secondaries_render_and_repeat, vk14_secondaries_render_and_repeat: harmless_with_repeated_secondaries;
     multiview_works, vk14_multiview_works: |stack| harmless(stack, multiview);
     a_simulated_transfer_queue_works, vk14_a_simulated_transfer_queue_works: |stack| {
         let child = |layers| under(stack, layers).env("PROBE_TRANSFER_ONLY", "1");
@@ -197,6 +197,21 @@ fn suspended() -> Result<()> {
     }
     assert_eq!(counter.count(), 12);
     Ok(())
+}
+
+/// Validation 1.3.239 aborts on a query in a secondary that is pending twice, as the profiler's is.
+fn harmless_with_repeated_secondaries(stack: Stack) {
+    let can_validate = |mode: &Mode| mode.profile == "off" || stack.validation() == Driver::Vk14;
+    let (validated, others) = Mode::all(stack).into_iter().partition(can_validate);
+    let bare = Child::on(stack);
+    for (modes, child) in [(validated, bare.clone().validation()), (others, bare)] {
+        super::harmless_in(
+            modes,
+            &child,
+            &child.clone().without_crashtrace(),
+            secondaries,
+        );
+    }
 }
 
 fn secondaries() -> Result<()> {
