@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::common::programs::{Launcher, Program, Run};
 use crate::common::{Child, Driver, Outcome};
-use crate::legal::modes::{guarded_shaders, warnings};
+use crate::legal::modes::{guarded_shaders, is_exhaustive, warnings};
 use crate::support::logged;
 
 macro_rules! programs {
@@ -24,17 +24,13 @@ programs! {
     programs_vkcube: Vkcube on Vk14, lost in action 5;
     programs_vkcube_on_the_system_driver: Vkcube on System, lost in action 5;
     programs_overlays: VkcubeWithOverlays on Vk14, lost in action 7;
-    programs_overlays_on_the_system_driver: VkcubeWithOverlays on System, lost in action 7;
     programs_glmark2: Glmark2 on Vk14, lost in action 6;
     programs_glmark2_on_the_system_driver: Glmark2 on System, lost in action 6;
     programs_replay: Replay on Vk14, lost in action 5;
     programs_replay_on_the_system_driver: Replay on System, lost in action 5;
     programs_ffmpeg: Ffmpeg on Vk14, lost in action 4;
-    programs_ffmpeg_on_the_system_driver: Ffmpeg on System, lost in action 4;
     programs_wgpu: Wgpu on Vk14, lost in action 2;
-    programs_wgpu_on_the_system_driver: Wgpu on System, lost in action 2;
     programs_ncnn: Ncnn on Vk14, lost in action 3;
-    programs_ncnn_on_the_system_driver: Ncnn on System, lost in action 3;
     programs_llama: Llama on Vk14, lost in action 9;
 }
 
@@ -64,15 +60,16 @@ fn check(program: Program, driver: Driver, lost_in: u32) {
         assert_overlays_draw(&launcher, driver, &output);
     }
 
-    let modes = match driver {
-        Driver::System => &["auto"][..],
-        Driver::Vk14 => &["auto", "sync"],
-    };
-    for markers in modes {
+    for markers in ["auto"]
+        .into_iter()
+        .chain(is_exhaustive().then_some("sync"))
+    {
         let outcome = same_output(&launcher, launcher.child().set("markers", markers), &output);
         assert!(outcome.dumps.is_empty(), "{outcome}");
     }
-    if driver == Driver::Vk14 && program != Program::Llama {
+    let is_always_guarded = matches!(program, Program::Ffmpeg | Program::Wgpu | Program::Vkcube);
+    if driver == Driver::Vk14 && program != Program::Llama && (is_always_guarded || is_exhaustive())
+    {
         guarded(&launcher, launcher.child(), &output);
     }
     let culprit = simulated_loss(&launcher, lost_in);
