@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crashtrace_dump::Detail;
+use crashtrace_dump::{BarrierBehaviour, Detail};
 
 use crate::address::Span;
 use crate::bound::for_each_suspect;
@@ -24,6 +24,10 @@ pub(super) struct Rivals {
 
 /// `can_reach` is asked about the start of a buffer. One whose address is not known may be anywhere.
 pub(super) fn rivals(case: &Case, access: Access, can_reach: impl Fn(u64) -> bool) -> Rivals {
+    // Lavapipe checks every index into a storage buffer, so none can fault there.
+    if case.snapshot.device.barrier_behaviour == BarrierBehaviour::DrainsEverything {
+        return Rivals::default();
+    }
     let mappings = case.map.overlapping(Span {
         first: 0,
         last: u64::MAX,

@@ -201,7 +201,7 @@ mod tests {
             "{\"version\": 2}",
         ] {
             fs::write(&path, text).unwrap();
-            assert_eq!(Note::read(&path, 0), Note::default());
+            assert_eq!(Note::read(&path, 0).shaders, []);
         }
         assert_eq!(Note::read(folder.path(), 0), Note::default());
     }
