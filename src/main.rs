@@ -2,7 +2,9 @@
 
 mod commands;
 mod compiled_code;
+mod dap;
 mod decompile;
+mod driver_bug;
 mod dump_files;
 mod limits;
 mod loader;
@@ -18,8 +20,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use commands::{
-    bundle, completions, demo, doctor, extract, install, profile, report, run, shaders, triage,
-    upload,
+    bundle, completions, debug, demo, doctor, extract, install, profile, report, run, shaders,
+    triage, upload,
 };
 use loader::registration::Scope;
 use render::terminal::print_error;
@@ -41,6 +43,8 @@ enum Command {
     Profile(profile::Args),
     /// Print what a dump shows: the verdict, the suspects and the source line
     Report(report::Args),
+    /// Step through the shader invocation that a dump has recorded, here or in an editor
+    Debug(debug::Args),
     /// Group many dumps by signature, with counts per GPU, driver and version
     Triage(triage::Args),
     /// Send each dump once to Sentry, or to a service that speaks its protocol
@@ -73,6 +77,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Profile(args) => profile::run(args),
         Command::Report(args) => report::run(args),
+        Command::Debug(args) => debug::run(args),
         Command::Triage(args) => triage::run(args),
         Command::TriageWorker => triage::worker::run(),
         Command::Upload(args) => upload::run(args),

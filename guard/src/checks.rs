@@ -2,7 +2,7 @@
 
 use crashtrace_dump::{
     CapturedValue, CodeSite, DescriptorSlot, GuardAccess, GuardFinding, GuardFindingKind, Hex,
-    ShaderStage,
+    Recording, ShaderStage,
 };
 
 use crate::root::{Record, field, problem};
@@ -18,11 +18,17 @@ pub struct Checks {
     /// Set and binding.
     pub(crate) bindings: Vec<(u32, u32)>,
     pub(crate) calls: Vec<Call>,
+    /// As [`Recording::sites`].
+    pub(crate) logged: Vec<Vec<u32>>,
+    /// The `SpecId` of each constant that a page holds, and its number of words.
+    pub(crate) constants: Vec<(u32, u32)>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Check {
     pub site: CodeSite,
+    /// The instruction that it stands before.
+    pub stop: CodeSite,
     pub access: GuardAccess,
     pub size: u32,
     /// Without their bits.
@@ -85,7 +91,7 @@ impl Checks {
                 details.size = Some(check.size);
             }
             LoopLimit => details.bound = Some(detail(2).into()),
-            DescriptorNeverWritten | DescriptorDestroyed => {}
+            DescriptorNeverWritten | DescriptorDestroyed | Breakpoint => {}
             _ => {
                 (details.index, details.bound) = (Some(wide(0) as i64), Some(detail(2).into()));
                 details.size = (problem == problem::BUFFER_RANGE).then_some(check.size);
@@ -103,6 +109,37 @@ impl Checks {
             details,
             command: words[field::COMMAND],
             buffer: (kind == PointerOutOfBounds).then_some(subject),
+        })
+    }
+
+    /// What the record's invocation read, once it has ended and if it got a page. `word` reads the
+    /// [`logs`](crate::logs) block.
+    pub fn recording(&self, record: &Record, word: impl Fn(usize) -> u32) -> Option<Recording> {
+        let check = self.list.get(record.0[field::CHECK] as usize)?;
+        let constant_words = self.constants.iter().map(|it| it.1 as usize).sum();
+        let mut page = crate::logs::find(word, record.0[field::LOG_KEY], constant_words)?;
+        let mut words = page.constants.iter().map(|it| u64::from(*it));
+        let constant = |&(number, size): &(u32, u32)| {
+            let low = words.next()?;
+            Some((
+                number,
+                Hex(if size > 1 {
+                    words.next()? << 32 | low
+                } else {
+                    low
+                }),
+            ))
+        };
+        let length = record.0[field::LOG_LENGTH];
+        page.words.truncate(length as usize);
+        Some(Recording {
+            sites: self.logged.clone(),
+            constants: self.constants.iter().map_while(constant).collect(),
+            words: page.words,
+            stop: check.stop,
+            was_chosen: page.is_long,
+            is_chosen_next: false,
+            length,
         })
     }
 
@@ -148,6 +185,7 @@ fn kind_of(problem: u32) -> Option<GuardFindingKind> {
         problem::NEVER_WRITTEN => DescriptorNeverWritten,
         problem::DESTROYED => DescriptorDestroyed,
         problem::LOOP_LIMIT => LoopLimit,
+        problem::BREAKPOINT => Breakpoint,
         _ => return None,
     })
 }

@@ -6,6 +6,7 @@
 //! | block | written by | found through |
 //! |---|---|---|
 //! | [`root`] | shaders, but for three words | [`Options::root`] |
+//! | [`logs`] | shaders | [`Options::logs`] |
 //! | [`AddressTable`] | the host, buffer by buffer | the word [`root::ADDRESS_TABLE`] |
 //! | [`context`] | the host, once | binding 0 of [`Options::context_set`] |
 //! | [`SlotLayout`]'s table | the host, slot by slot | the context |
@@ -22,8 +23,8 @@ mod runtime;
 
 pub use checks::{Checks, Finding};
 pub use host::addresses::{AddressTable, BufferRange, TableFull, TableMemory};
-pub use host::root;
 pub use host::slots::{CONTEXT_SETS, CONTEXT_WORDS, Slot, SlotLayout, context};
+pub use host::{logs, root};
 pub use options::{Options, Refusal};
 pub use rewrite::instrument;
 

@@ -1,6 +1,7 @@
 //! What the rewriter is told, and why it may decline.
 
 use crashtrace_dump::ShaderStage;
+use crashtrace_shaderdb::Site;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -38,6 +39,17 @@ pub struct Options {
     /// of a subgroup even if that is idle, crashes when asked for the length of a non-uniform
     /// buffer, and drops code from a loop that it unrolls.
     pub for_swiftshader: bool,
+    /// The device address of the [`logs`](crate::logs) block, a multiple of 16. With it, an
+    /// invocation keeps what it reads, so that a finding can be replayed.
+    pub logs: Option<u64>,
+    /// How many words every invocation keeps: a multiple of 4, up to
+    /// [`LONGEST_SHORT`](crate::logs::LONGEST_SHORT).
+    pub short_log: u32,
+    /// The invocation that keeps a [long](crate::logs::LONG) log.
+    pub chosen: Option<[u32; 3]>,
+    /// The instructions of one line, in order. The first invocation to run them, or else only the
+    /// chosen one, records a finding.
+    pub breaks: Vec<Site>,
 }
 
 impl Options {
@@ -57,6 +69,10 @@ impl Options {
             avoid_loops: false,
             runs_untaken_branches: false,
             for_swiftshader: false,
+            logs: None,
+            short_log: crate::logs::SHORT,
+            chosen: None,
+            breaks: Vec::new(),
         }
     }
 

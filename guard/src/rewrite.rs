@@ -3,13 +3,14 @@
 use std::cell::{OnceCell, RefCell};
 
 use crashtrace_dump::ShaderStage;
-use crashtrace_shaderdb::Module;
+use crashtrace_replay::Plan;
 use crashtrace_shaderdb::reader::{Instruction, Reader};
+use crashtrace_shaderdb::{EntryPoint, Module};
 use rspirv::spirv::{Decoration, ExecutionModel, Op};
 
 use crate::code::{Function, Program, Types};
 use crate::emit::{Builder, Edits, assemble};
-use crate::passes::{accesses, calls, loops};
+use crate::passes::{accesses, breaks, calls, loops, record};
 use crate::runtime::{Rewriter, invocation_words};
 use crate::{Checks, Instrumented, Options, Refusal};
 
@@ -17,9 +18,10 @@ use crate::{Checks, Instrumented, Options, Refusal};
 /// in its stage.
 pub fn instrument(module: &Module, options: &Options) -> Result<Instrumented, Refusal> {
     let reader = Reader(module);
-    let (entry, reachable) = find_entry(module, options)
+    let (entry, entry_point) = find_entry(module, options)
         .ok_or_else(|| Refusal::NoEntryPoint(options.entry_point.clone()))?;
     refuse_unknown_declarations(reader)?;
+    let reachable = reader.reachable_functions(&entry_point);
     let read = reachable.into_iter().map(|it| Function::read(reader, it));
     let mut functions = read.collect::<Result<Vec<_>, _>>()?;
 
@@ -50,9 +52,20 @@ pub fn instrument(module: &Module, options: &Options) -> Result<Instrumented, Re
             invocation_words: invocation_words(options.stage),
             ..Checks::default()
         }),
+        log: OnceCell::new(),
         picks_descriptors: OnceCell::new(),
         computes_descriptor_indices: OnceCell::new(),
     };
+    // First, since a check has to know how much of the log lies before it.
+    let epilogue = options.logs.map(|pages| {
+        let plan = Plan::of(module, &entry_point, !options.breaks.is_empty());
+        let (log, hand_over) = record::record(&r, plan, pages);
+        r.log.get_or_init(|| log);
+        hand_over
+    });
+    if !options.breaks.is_empty() {
+        breaks::guard(&r);
+    }
     accesses::guard(&r, &paths);
     loops::guard(&r, all_loops);
     if r.checks.borrow().list.is_empty() {
@@ -60,13 +73,13 @@ pub fn instrument(module: &Module, options: &Options) -> Result<Instrumented, Re
     }
     calls::track(&r, &paths);
     Ok(Instrumented {
-        code: assemble(types, b, entry, &r.edits.apply())?,
+        code: assemble(types, b, entry, &r.edits.apply(epilogue))?,
         checks: r.checks.take(),
     })
 }
 
-/// Its `OpEntryPoint`, and the functions that it can call, its own first.
-fn find_entry<'a>(module: &'a Module, options: &Options) -> Option<(Instruction<'a>, Vec<usize>)> {
+/// With its `OpEntryPoint`.
+fn find_entry<'a>(module: &'a Module, options: &Options) -> Option<(Instruction<'a>, EntryPoint)> {
     let is_it =
         |name: &str, model| name == options.entry_point && stage_of(model) == Some(options.stage);
     let mut declarations = Reader(module)
@@ -75,7 +88,7 @@ fn find_entry<'a>(module: &'a Module, options: &Options) -> Option<(Instruction<
     let declaration = declarations.find(|it| is_it(&it.string_at(2), it.arg(0)))?;
     let mut entries = module.entry_points().into_iter();
     let entry = entries.find(|it| is_it(&it.name, it.execution_model))?;
-    Some((declaration, Reader(module).reachable_functions(&entry)))
+    Some((declaration, entry))
 }
 
 fn stage_of(model: u32) -> Option<ShaderStage> {

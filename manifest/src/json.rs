@@ -70,7 +70,7 @@ fn describe(setting: &Setting) -> Value {
             entry["range"] = json!({ "min": 1 });
         }
         Kind::Folder(_) => entry["type"] = "SAVE_FOLDER".into(),
-        Kind::Guard | Kind::Folders(_) => entry["type"] = "STRING".into(),
+        Kind::Guard | Kind::Breakpoint | Kind::Folders(_) => entry["type"] = "STRING".into(),
     }
     entry
 }

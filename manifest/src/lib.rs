@@ -1,6 +1,7 @@
 //! The layer's settings and its manifest.
 #![forbid(unsafe_code)]
 
+mod breakpoint;
 mod choices;
 mod file;
 #[doc(hidden)]
@@ -13,6 +14,7 @@ mod sources;
 mod spelling;
 mod table;
 
+pub use breakpoint::{Breakpoint, is_same_file};
 pub use choices::{
     BindingReports, CompiledCode, CpuStacks, DebugInfo, Embed, Log, MarkerBackend, Markers,
     Profile, Signals, Values,

@@ -15,7 +15,7 @@ pub fn settings_page() -> String {
 fn row(setting: &Setting) -> String {
     let default = match setting.kind {
         Kind::Folder(_) => "the user's state folder".into(),
-        Kind::Folders(_) => "none".into(),
+        Kind::Folders(_) | Kind::Breakpoint => "none".into(),
         _ => format!("`{}`", setting.default_text()),
     };
     let Setting { key, summary, .. } = setting;

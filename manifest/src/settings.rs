@@ -8,8 +8,8 @@ use crate::sources::read_settings_file;
 use crate::spelling::unquoted_value;
 use crate::table::variable_of;
 use crate::{
-    BindingReports, CompiledCode, CpuStacks, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers,
-    Profile, SETTINGS, Signals, Values,
+    BindingReports, Breakpoint, CompiledCode, CpuStacks, DebugInfo, Embed, Guard, Log,
+    MarkerBackend, Markers, Profile, SETTINGS, Signals, Values,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,7 @@ pub struct Settings {
     pub guard_loop_limit: u32,
     /// The user has chosen that limit.
     loop_limit_is_set: bool,
+    pub breakpoint: Option<Breakpoint>,
     pub profile: Profile,
     pub compiled_code: CompiledCode,
 }
@@ -56,6 +57,7 @@ impl Default for Settings {
             guard: Guard::default(),
             guard_loop_limit: 1_000_000,
             loop_limit_is_set: false,
+            breakpoint: None,
             profile: Profile::default(),
             compiled_code: CompiledCode::default(),
         }
@@ -68,7 +70,7 @@ impl Settings {
     /// Whether a guard leaves a loop at its limit. That changes what a valid shader computes, so
     /// it is only for users who asked for it.
     pub fn leaves_loops(&self) -> bool {
-        self.loop_limit_is_set || self.guard != Guard::Suspects
+        self.loop_limit_is_set || matches!(self.guard, Guard::All | Guard::Hashes(_))
     }
 
     /// Reads the environment, then `vk_layer_settings.txt`, then `api`: the keys and values of
@@ -117,7 +119,9 @@ impl Settings {
                     "bad value {value:?} for {} (from {source}): expected {}; using {}",
                     setting.key,
                     setting.accepts(),
-                    setting.value_in(&settings),
+                    Some(setting.value_in(&settings))
+                        .filter(|it| !it.is_empty())
+                        .unwrap_or("none".into()),
                 ));
             } else if setting.key == "guard_loop_limit" {
                 // Vulkan Configurator writes every default into its file.
@@ -154,7 +158,7 @@ mod tests {
         let defaults: Vec<_> = SETTINGS.iter().map(|s| s.default_text()).collect();
         let expected = [
             "", "auto", "auto", "10000", "auto", "auto", "", "full", "needed", "auto", "deferred",
-            "warn", "suspects", "1000000", "off", "auto",
+            "warn", "suspects", "1000000", "", "off", "auto",
         ];
         assert_eq!(defaults, expected);
         assert_eq!(resolve(&[], "", &[]), (Settings::default(), vec![]));

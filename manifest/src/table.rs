@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use crate::choices::Choice;
 use crate::spelling::{number, unquoted, word};
 use crate::{
-    BindingReports, CompiledCode, CpuStacks, DebugInfo, Embed, Guard, Log, MarkerBackend, Markers,
-    Profile, Settings, Signals, Values,
+    BindingReports, Breakpoint, CompiledCode, CpuStacks, DebugInfo, Embed, Guard, Log,
+    MarkerBackend, Markers, Profile, Settings, Signals, Values,
 };
 
 /// One row of the table.
@@ -29,6 +29,7 @@ pub(crate) enum Kind {
     /// At least 1.
     Count(fn(&mut Settings) -> &mut u32),
     Guard,
+    Breakpoint,
     Folder(fn(&mut Settings) -> &mut PathBuf),
     Folders(fn(&mut Settings) -> &mut Vec<PathBuf>),
 }
@@ -129,6 +130,12 @@ pub static SETTINGS: &[Setting] = &[
         kind: Kind::Count(|settings| &mut settings.guard_loop_limit),
     },
     Setting {
+        key: "break",
+        label: "Breakpoint",
+        summary: "Record an invocation that reaches this line of a shader, and write a dump; the application goes on",
+        kind: Kind::Breakpoint,
+    },
+    Setting {
         key: "profile",
         label: "Profile",
         summary: "What is timed on the GPU",
@@ -170,6 +177,7 @@ impl Setting {
             Kind::Milliseconds(_) => "a whole number of milliseconds".into(),
             Kind::Count(_) => format!("a whole number from 1 to {}", u32::MAX),
             Kind::Guard => Guard::ACCEPTS.into(),
+            Kind::Breakpoint => Breakpoint::ACCEPTS.into(),
             Kind::Folder(_) => "a folder".into(),
             Kind::Folders(_) => "a list of folders".into(),
         }
@@ -188,6 +196,9 @@ impl Setting {
             Kind::Milliseconds(field) => field(&mut settings).to_string(),
             Kind::Count(field) => field(&mut settings).to_string(),
             Kind::Guard => settings.guard.to_string(),
+            Kind::Breakpoint => settings
+                .breakpoint
+                .map_or_else(String::new, |it| it.to_string()),
             Kind::Folder(field) => shown(field(&mut settings)),
             Kind::Folders(field) => {
                 Vec::from_iter(field(&mut settings).iter().map(shown)).join(", ")
@@ -212,6 +223,7 @@ impl Setting {
                     .or_else(|| set(settings, &switch(&word, choices, self.default_text())?))?
             }
             Kind::Guard => settings.guard = Guard::parse(&word(value)?)?,
+            Kind::Breakpoint => settings.breakpoint = Some(Breakpoint::parse(value.to_str()?)?),
             Kind::Count(field) => *field(settings) = number(value).filter(|count| *count > 0)?,
             Kind::Milliseconds(field) => *field(settings) = number(value)?,
             Kind::Folder(field) => *field(settings) = folder(value.into()),

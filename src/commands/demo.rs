@@ -1,17 +1,21 @@
 //! `crashtrace demo`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser};
+use crashtrace_analysis::VerdictKind;
+use crashtrace_dump::Parts;
 use crashtrace_manifest::Settings;
 use crashtrace_scenes::NoDevice;
 use crashtrace_scenes::demo::{SCENES, Scene, Variant};
 
+use super::report;
 use crate::loader::launch::Below;
 use crate::loader::supervise::{Finished, supervise};
+use crate::render;
 
 /// How the scene's process says that it found no CPU driver.
 const NO_DRIVER_STATUS: u8 = 3;
@@ -25,6 +29,12 @@ const DRIVER_FILTERS: [&str; 6] = [
     "MESA_VK_DEVICE_SELECT",
     "MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE",
 ];
+
+/// A kind that plays several scenes.
+const TOUR: (&str, &str) = (
+    "replay",
+    "step through a bad index, a healthy invocation and a miscompile (simulated)",
+);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,11 +56,8 @@ pub struct Args {
 }
 
 fn kinds() -> PossibleValuesParser {
-    PossibleValuesParser::new(
-        SCENES
-            .iter()
-            .map(|s| PossibleValue::new(s.name).help(s.summary)),
-    )
+    let all = SCENES.iter().map(|it| (it.name, it.summary)).chain([TOUR]);
+    PossibleValuesParser::new(all.map(|(name, summary)| PossibleValue::new(name).help(summary)))
 }
 
 fn describe(scene: &Scene) -> String {
@@ -63,7 +70,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         for scene in SCENES {
             writeln!(std::io::stdout(), "{:17}{}", scene.name, describe(scene))?;
         }
+        writeln!(std::io::stdout(), "{:17}{}", TOUR.0, TOUR.1)?;
         return Ok(ExitCode::SUCCESS);
+    }
+    if args.kind == TOUR.0 {
+        return tour(&folder_with_no_note(args.out)?);
     }
     let scene = Scene::named(&args.kind).context("no such kind")?;
     if args.play {
@@ -73,19 +84,76 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         };
     }
 
-    ensure!(
-        !crashtrace_manifest::disabled_by_environment(),
-        "CRASHTRACE_DISABLE is set, so the demo would write no dump"
-    );
     if args.twice {
         args.out = Some(folder_with_no_note(args.out)?);
     }
-    let opening = format!("Crashing on the CPU driver: {}.", describe(scene));
-    let status = play_and_report(scene, &args, &opening)?;
-    if args.twice && status == ExitCode::SUCCESS {
-        return play_and_report(scene, &args, "\nStarting the game again.");
+    let take = Take {
+        scene,
+        out: args.out.as_deref(),
+        guard: if args.twice { "suspects" } else { "off" },
+        breakpoint: None,
+    };
+    let mut dump =
+        take.play_and_report(&format!("Crashing on the CPU driver: {}.", describe(scene)))?;
+    if args.twice && dump.is_some() {
+        dump = take.play_and_report("\nStarting the game again.")?;
     }
-    Ok(status)
+    Ok(dump.map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS))
+}
+
+fn tour(out: &Path) -> Result<ExitCode> {
+    let acts = [
+        (
+            "bad-index",
+            "all",
+            None,
+            "A guard catches a bad index, and records the invocation.",
+        ),
+        (
+            "miscompile",
+            "off",
+            Some("ring.comp:19@5"),
+            "\nNothing is wrong here: `--break ring.comp:19@5`.",
+        ),
+        (
+            "miscompile",
+            "all",
+            None,
+            "\nThe same shader, which a simulated driver now compiles wrongly.",
+        ),
+    ];
+    for (name, guard, breakpoint, opening) in acts {
+        // Not every system has every scene.
+        let Some(scene) = Scene::named(name) else {
+            continue;
+        };
+        let take = Take {
+            scene,
+            out: Some(out),
+            guard,
+            breakpoint,
+        };
+        let Some(dump) = take.play(opening)?.dumps.pop() else {
+            return Ok(ExitCode::FAILURE);
+        };
+        let options = report::Options::default();
+        let dump_report = options.report(&report::salvage(&dump, Parts::AllButReport)?.dump, &[]);
+        if dump_report.verdict.kind == VerdictKind::Miscompile {
+            options.write(&render::report::text::headline(&dump_report))?;
+        }
+        note(&format!("\n$ crashtrace debug {}", dump.display()));
+        options.write(&render::steps::text(&super::debug::read(
+            &dump, &options, None,
+        )?))?;
+    }
+    note(
+        "\n`crashtrace report DUMP --format html` has a stepper, and `crashtrace debug --dap` serves an editor.",
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+fn note(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{text}");
 }
 
 fn folder_with_no_note(inside: Option<PathBuf>) -> Result<PathBuf> {
@@ -96,65 +164,83 @@ fn folder_with_no_note(inside: Option<PathBuf>) -> Result<PathBuf> {
         .with_context(|| format!("cannot create a folder in {parent:?}"))
 }
 
-fn play_and_report(scene: &Scene, args: &Args, opening: &str) -> Result<ExitCode> {
-    let _ = writeln!(std::io::stderr(), "{opening}");
-    let finished = crash_on_cpu(scene, args)?;
-    let Some(dump) = finished.dumps.last() else {
-        if finished.status.code() == Some(1) {
-            // The scene has printed its error.
-            return Ok(ExitCode::FAILURE);
-        }
-        bail!("the scene left no dump ({})", finished.status);
-    };
-    let options = crate::commands::report::Options {
-        loaded_modules: finished.modules.clone(),
-        ..Default::default()
-    };
-    crate::commands::report::print(dump, &options)?;
-    Ok(ExitCode::SUCCESS)
+/// One run of a scene.
+struct Take<'a> {
+    scene: &'a Scene,
+    out: Option<&'a Path>,
+    /// Not `suspects` by default, or the note of an earlier demo would keep this one from crashing.
+    guard: &'a str,
+    /// With one, the scene runs without the sim layer.
+    breakpoint: Option<&'a str>,
 }
 
-/// The scene opens a CPU device only. If the user's choice of drivers holds none, all are tried.
-fn crash_on_cpu(scene: &Scene, args: &Args) -> Result<Finished> {
-    for hidden in [&[][..], &DRIVER_FILTERS] {
-        let mut command = scene_command(scene, args)?;
-        hidden.iter().for_each(|name| _ = command.env_remove(name));
-        let below = if scene.simulated {
-            Below::Simulator
-        } else {
-            Below::Nothing
+impl Take<'_> {
+    /// It has no dump only if the scene has printed an error.
+    fn play(&self, opening: &str) -> Result<Finished> {
+        ensure!(
+            !crashtrace_manifest::disabled_by_environment(),
+            "CRASHTRACE_DISABLE is set, so the demo would write no dump"
+        );
+        note(opening);
+        let finished = self.on_cpu()?;
+        if finished.dumps.is_empty() && finished.status.code() != Some(1) {
+            bail!("the scene left no dump ({})", finished.status);
+        }
+        Ok(finished)
+    }
+
+    fn play_and_report(&self, opening: &str) -> Result<Option<()>> {
+        let finished = self.play(opening)?;
+        let options = report::Options {
+            loaded_modules: finished.modules.clone(),
+            ..Default::default()
         };
-        let finished = supervise(command, below)?;
-        if finished.status.code() != Some(NO_DRIVER_STATUS.into()) {
-            return Ok(finished);
-        }
+        finished
+            .dumps
+            .last()
+            .map(|it| report::print(it, &options))
+            .transpose()
     }
-    Err(NoDevice::default().into())
-}
 
-fn scene_command(scene: &Scene, args: &Args) -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe().context("cannot find this program")?);
-    command.args(["demo", scene.name, "--play"]);
-    let guard = [
-        // Else the note of an earlier demo would keep this one from crashing.
-        (
-            "CRASHTRACE_GUARD",
-            if args.twice { "suspects" } else { "off" },
-        ),
-        // Older lavapipe leaves any loop after 65,535 iterations.
-        ("CRASHTRACE_GUARD_LOOP_LIMIT", "30000"),
-    ];
-    for (name, value) in guard.iter().chain(scene.variables) {
-        // The user's own settings win, so that a scene can be tried in each marker mode.
-        let is_setting = crashtrace_manifest::SETTINGS
-            .iter()
-            .any(|s| s.variable() == *name);
-        if !is_setting || std::env::var_os(name).is_none() {
-            command.env(name, value);
+    /// The scene opens a CPU device only. If the user's choice of drivers holds none, all are tried.
+    fn on_cpu(&self) -> Result<Finished> {
+        for hidden in [&[][..], &DRIVER_FILTERS] {
+            let mut command = self.command()?;
+            hidden.iter().for_each(|name| _ = command.env_remove(name));
+            let below = match self.scene.simulated && self.breakpoint.is_none() {
+                true => Below::Simulator,
+                false => Below::Nothing,
+            };
+            let finished = supervise(command, below)?;
+            if finished.status.code() != Some(NO_DRIVER_STATUS.into()) {
+                return Ok(finished);
+            }
         }
+        Err(NoDevice::default().into())
     }
-    if let Some(folder) = &args.out {
-        command.env("CRASHTRACE_OUTPUT_DIR", std::path::absolute(folder)?);
+
+    fn command(&self) -> Result<Command> {
+        let mut command =
+            Command::new(std::env::current_exe().context("cannot find this program")?);
+        command.args(["demo", self.scene.name, "--play"]);
+        let guard = [
+            ("CRASHTRACE_GUARD", self.guard),
+            // Older lavapipe leaves any loop after 65,535 iterations.
+            ("CRASHTRACE_GUARD_LOOP_LIMIT", "30000"),
+        ];
+        for (name, value) in guard.iter().chain(self.scene.variables) {
+            // The user's own settings win, so that a scene can be tried in each marker mode.
+            let is_setting = crashtrace_manifest::SETTINGS
+                .iter()
+                .any(|s| s.variable() == *name);
+            if !is_setting || std::env::var_os(name).is_none() {
+                command.env(name, value);
+            }
+        }
+        command.envs(self.breakpoint.map(|it| ("CRASHTRACE_BREAK", it)));
+        if let Some(folder) = self.out {
+            command.env("CRASHTRACE_OUTPUT_DIR", std::path::absolute(folder)?);
+        }
+        Ok(command)
     }
-    Ok(command)
 }

@@ -71,6 +71,11 @@ fn extract(args: &Args) -> anyhow::Result<Vec<PathBuf>> {
     for hash in hashes {
         extract_shader(&dump, hash, &databases, &mut out)?;
     }
+    let options = crate::commands::report::Options {
+        shader_dbs: args.shader_db.clone(),
+        ..Default::default()
+    };
+    crate::driver_bug::write(&mut out, &dump, &options.sources())?;
     Ok(out.written)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod completions;
+pub mod debug;
 pub mod demo;
 pub mod doctor;
 pub mod extract;

@@ -99,7 +99,7 @@ impl Options {
         symbols::lacks(report).filter(|_| !self.symbols.is_empty())
     }
 
-    fn sources(&self) -> crashtrace_analysis::Options {
+    pub fn sources(&self) -> crashtrace_analysis::Options {
         crashtrace_analysis::Options {
             shader_dbs: self.all_shader_dbs(),
             source_roots: self.source_roots.clone(),

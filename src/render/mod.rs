@@ -4,4 +4,5 @@ pub mod escape;
 pub mod html;
 pub mod page;
 pub mod report;
+pub mod steps;
 pub mod terminal;

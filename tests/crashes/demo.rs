@@ -119,6 +119,7 @@ fn kinds_are_listed_and_an_unknown_one_is_a_wrong_call() {
         SCENES
             .iter()
             .map(|s| (s.name, s.simulated))
+            .chain([("replay", true)])
             .collect::<Vec<_>>()
     );
 

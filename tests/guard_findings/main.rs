@@ -13,5 +13,6 @@ mod kinds;
 mod legal;
 mod long_loops;
 mod matrices;
+mod replay;
 mod support;
 mod tables;

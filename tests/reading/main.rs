@@ -15,6 +15,7 @@ mod shader_commands;
 mod site;
 mod site_pages;
 mod snapshots;
+mod stepping;
 mod strangers;
 mod support;
 #[allow(unused, reason = "the analysis tests use the rest")]

@@ -14,6 +14,7 @@ pub(crate) mod launches;
 pub(crate) mod objects;
 pub(crate) mod phrases;
 pub(crate) mod pointers;
+mod replays;
 pub(crate) mod shaders;
 pub(crate) mod suspects;
 pub(crate) mod traced;

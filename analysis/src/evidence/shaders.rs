@@ -234,6 +234,18 @@ impl Code<'_> {
         original.or_else(|| ask(&self.backstop().view, self.backstop().kind))
     }
 
+    /// The best text that has a line for that instruction.
+    pub fn view_with(&self, site: Site) -> (&SourceView, SourceKind) {
+        match self
+            .original
+            .as_ref()
+            .filter(|it| it.locate(site).is_some())
+        {
+            Some(view) => (view, SourceKind::Original),
+            None => (&self.backstop().view, self.backstop().kind),
+        }
+    }
+
     fn start_of_entry_point(&self) -> Option<Excerpt> {
         self.first_view(|view, kind| {
             let start = view.entry_location()?;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crashtrace_dump::{GuardFinding, ObjectId, ShaderUse};
+use crashtrace_shaderdb::Site;
 
 use super::shaders::Shader;
 use super::suspects::{Execution, guarded};
@@ -18,6 +19,19 @@ pub(crate) struct TracedFinding<'a> {
     pub names_command: bool,
     /// The pointer's buffer, or what the descriptor refers to.
     pub resource: Option<ObjectId>,
+}
+
+impl TracedFinding<'_> {
+    pub fn site(&self) -> Site {
+        Site {
+            function: self.finding.site.function,
+            instruction: self.finding.site.instruction,
+        }
+    }
+
+    pub fn invocation_id(&self) -> [u32; 3] {
+        std::array::from_fn(|at| *self.finding.invocation.get(at).unwrap_or(&0))
+    }
 }
 
 /// Adds the shader of a finding that no suspect uses, as when its pipeline is long gone.

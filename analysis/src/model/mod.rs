@@ -5,6 +5,7 @@ mod context;
 mod fault;
 mod guard;
 mod profile;
+mod replay;
 mod shader;
 mod stacks;
 mod suspect;
@@ -16,6 +17,7 @@ use crashtrace_dump::{Application, Device, Memory, RecordedSettings, System, Tri
 pub use fault::*;
 pub use guard::*;
 pub use profile::*;
+pub use replay::*;
 use serde::{Deserialize, Serialize};
 pub use shader::*;
 pub use stacks::*;
@@ -72,6 +74,8 @@ pub struct Report {
     pub failed_checks: Vec<FailedCheck>,
     /// What guarded shaders recorded. One that the verdict rests on comes first.
     pub findings: Vec<GuardResult>,
+    /// What came of running the first finding's invocation again.
+    pub replay: Option<ReplayResult>,
     /// What shaders gave to OpAbortKHR.
     pub abort_messages: Vec<AbortMessage>,
     /// Those not known to be satisfied.
@@ -150,6 +154,10 @@ pub enum VerdictKind {
     ResetByOther,
     MissingBarrier,
     UnwrittenQuery,
+    /// The GPU computed something else than the shader's code gives.
+    Miscompile,
+    /// Nothing is wrong: an invocation reached the line of the `break` setting.
+    Breakpoint,
     #[default]
     Unknown,
 }

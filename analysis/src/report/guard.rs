@@ -76,9 +76,7 @@ fn location(case: &Case, traced: &TracedFinding) -> Option<Location> {
         }
     }
     Some(Location {
-        invocation: Some(std::array::from_fn(|at| {
-            *finding.invocation.get(at).unwrap_or(&0)
-        })),
+        invocation: Some(traced.invocation_id()),
         values: Some(values),
         ..location
     })

@@ -6,6 +6,7 @@ mod locations;
 mod missing;
 mod missing_memory;
 mod profile;
+pub(crate) mod replay;
 pub(crate) mod signature;
 mod stacks;
 pub(crate) mod suspects;
@@ -66,6 +67,7 @@ pub(crate) fn report_on(dump: &Dump, case: &Case) -> Report {
         cpu_stacks: Default::default(),
         failed_checks: Vec::new(),
         findings: Vec::new(),
+        replay: None,
         abort_messages: abort_messages(snapshot),
         waits: waits::waits(case),
         blocked_threads: waits::threads(case),
@@ -101,6 +103,7 @@ pub(crate) fn report_on(dump: &Dump, case: &Case) -> Report {
     values::add(case, &finding, &order, &mut report);
     writer::add(case, &findings, &finding, &mut report);
     guard::add_notes(case, finding.traced.is_some(), &mut report);
+    replay::add(case, &finding, &mut report);
     profile::add(case, &order, &mut report);
     stacks::add(case, order.first().copied(), &mut report);
     report

@@ -92,6 +92,7 @@ impl<'a> TracedFinding<'a> {
                 VerdictKind::BadDescriptor
             }
             Kind::LoopLimit => VerdictKind::EndlessLoop,
+            Kind::Breakpoint => VerdictKind::Breakpoint,
             _ => VerdictKind::Unknown,
         }
     }

@@ -103,6 +103,9 @@ impl<'a> TracedFinding<'a> {
                 "ran a loop that had not ended after {}",
                 counted(bound, "iteration")
             ),
+            Kind::Breakpoint => {
+                "reached the line of the `break` setting; nothing went wrong".into()
+            }
             _ => "did something that only a later release can describe".into(),
         }
     }
@@ -127,6 +130,7 @@ impl<'a> TracedFinding<'a> {
                 "the loop was still running at the dump"
             }
             (Kind::LoopLimit, _) => "left the loop",
+            (Kind::Breakpoint, _) => "let it go on",
             (_, false) => "skipped the access",
             (_, true) => "let the access through, as it may be legal",
         };
@@ -191,6 +195,7 @@ impl<'a> TracedFinding<'a> {
                 "check the loop's condition against the values shown; if it is meant to run this \
                  long, raise CRASHTRACE_GUARD_LOOP_LIMIT"
             }
+            Kind::Breakpoint => "step through the invocation with `crashtrace debug`",
             _ => "read this dump with a later release",
         }
         .into()

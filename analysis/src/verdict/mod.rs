@@ -12,6 +12,7 @@ pub(crate) mod likelihood;
 mod logged;
 mod long_running;
 mod memory;
+mod miscompile;
 mod no_command;
 mod out_of_bounds;
 mod out_of_memory;
@@ -139,7 +140,8 @@ fn strongest(
     is_hang: bool,
 ) -> Judgement {
     use Weight::*;
-    let witnessed = guard::judge(case, &findings.traffic)
+    let witnessed = miscompile::judge(case)
+        .or_else(|| guard::judge(case, &findings.traffic))
         .or_else(|| reset::by_other(case))
         .or_else(|| logged::by_other(case))
         .or_else(|| unknown::application_signal(case))

@@ -85,10 +85,11 @@ pub(super) fn overrun_before<'c, 'a>(
     traffic: &Traffic,
     victim: &TracedFinding,
 ) -> Option<&'c TracedFinding<'a>> {
-    let rank = *victim
-        .ranks
-        .first()
-        .filter(|it| !victim.finding.ambiguous && is_steered_by_memory(case, **it))?;
+    let rank = *victim.ranks.first().filter(|it| {
+        !victim.finding.ambiguous
+            && victim.kind() != VerdictKind::Breakpoint
+            && is_steered_by_memory(case, **it)
+    })?;
     let has_unknown_reads = Pointers::new(case, Access::Read)
         .other_sites()
         .any(|it| it.0 == victim.shader);

@@ -3,12 +3,14 @@
 
 mod address_space;
 mod outline;
+mod stepping;
 mod wait_graph;
 
 pub use address_space::{AddressSpace, Region};
 use crashtrace_dump::Dump;
 pub use outline::OutlineRow;
 use serde::{Deserialize, Serialize};
+pub use stepping::{Call, Step, Stepping, Steps, stepping};
 pub use wait_graph::{Edge, Node, NodeKind, WaitGraph};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -34,6 +36,8 @@ pub struct Overview {
     pub outline: Vec<OutlineRow>,
     pub address_space: Option<AddressSpace>,
     pub wait_graph: WaitGraph,
+    /// Of the report's first finding.
+    pub stepping: Option<Stepping>,
 }
 
 pub fn overview(dump: &Dump, options: &Options) -> Overview {
@@ -57,6 +61,8 @@ pub fn overview(dump: &Dump, options: &Options) -> Overview {
                 .map(|it| address_space::of_fault(&case, &it)),
         },
         wait_graph: wait_graph::wait_graph(&case),
+        stepping: (stepping::in_report_order(&case, &finding).first())
+            .and_then(|it| stepping::of_finding(&case, it).ok()),
     }
 }
 

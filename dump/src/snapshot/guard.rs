@@ -82,6 +82,38 @@ pub struct GuardFinding {
     pub index: Option<i64>,
     pub bound: Option<u64>,
     pub descriptor: Option<DescriptorSlot>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<Recording>,
+    /// Why there is no recording.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unrecorded: Option<String>,
+}
+
+/// What one invocation read on its way to a finding, which is all that a replay needs beside the code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recording {
+    /// The instructions that add to the log. Each is its function and its instruction, then the
+    /// numbers of the scalars of its result that are kept. A branch has none, and adds its condition.
+    pub sites: Vec<Vec<u32>>,
+    /// The start of the log: two words for a scalar of 64 bits, and one for any other, widened.
+    pub words: Vec<u32>,
+    /// How many words the log had at the finding. If it was full, only that this is more than it holds.
+    pub length: u32,
+    /// The instruction that was to run next.
+    pub stop: CodeSite,
+    /// The values that the specialization constants had, by their ids.
+    pub constants: Vec<(u32, Hex)>,
+    /// The invocation was chosen beforehand, and so had room for a long log.
+    pub was_chosen: bool,
+    /// The next start chooses it.
+    pub is_chosen_next: bool,
+}
+
+impl Recording {
+    pub fn ends_early(&self) -> bool {
+        self.words.len() < self.length as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +133,8 @@ pub enum GuardFindingKind {
     DescriptorNeverWritten,
     DescriptorDestroyed,
     LoopLimit,
+    /// Nothing is wrong: the invocation reached the line of the `break` setting.
+    Breakpoint,
     /// Of a later release.
     #[default]
     #[serde(other)]

@@ -55,6 +55,22 @@ impl Inst {
         opcode_name(self.op as u32)
     }
 
+    /// After one of these the invocation may be gone, or unable to write.
+    pub fn may_end_invocation(&self) -> bool {
+        use Op::*;
+        matches!(
+            self.op,
+            Kill | TerminateInvocation
+                | DemoteToHelperInvocation
+                | IgnoreIntersectionKHR
+                | IgnoreIntersectionNV
+                | TerminateRayKHR
+                | TerminateRayNV
+                | ReportIntersectionKHR
+                | EmitMeshTasksEXT
+        )
+    }
+
     /// Value and predecessor, of a phi.
     pub fn incoming(&self) -> impl Iterator<Item = (u32, u32)> {
         self.args.chunks_exact(2).map(|pair| (pair[0], pair[1]))

@@ -39,6 +39,9 @@ pub(crate) enum Shared {
     /// By parameter.
     DescriptorStatus(u32),
     BrokenRayQuery,
+    IsChosen,
+    /// By the number of words.
+    Append(usize),
 }
 
 /// Opcode, result type and operands.

@@ -59,17 +59,24 @@ impl<'a> Edits<'a> {
         cell
     }
 
-    /// The new code of each function, by its id.
-    pub fn apply(&self) -> FxHashMap<u32, Vec<Inst>> {
+    /// The new code of each function, by its id. `epilogue` is a function to call wherever the
+    /// invocation may end.
+    pub fn apply(&self, epilogue: Option<u32>) -> FxHashMap<u32, Vec<Inst>> {
         let mut edits = self.edits.take();
         let start = edits.entry(self.program.start_of(0, 0)).or_default();
         start.before.splice(..0, self.prologue.take());
         let functions = self.program.functions.iter().enumerate();
-        let edited = functions.map(|(index, it)| (it.id, self.function(index, &mut edits)));
+        let edited =
+            functions.map(|(index, it)| (it.id, self.function(index, &mut edits, epilogue)));
         edited.collect()
     }
 
-    fn function(&self, function: usize, edits: &mut FxHashMap<Pos, Edit>) -> Vec<Inst> {
+    fn function(
+        &self,
+        function: usize,
+        edits: &mut FxHashMap<Pos, Edit>,
+        epilogue: Option<u32>,
+    ) -> Vec<Inst> {
         let original = &self.program.functions[function];
         let mut out = Output {
             b: self.b,
@@ -92,6 +99,15 @@ impl<'a> Edits<'a> {
                 }
                 let instead = edit.instead.unwrap_or_else(|| vec![old.clone()]);
                 for new in [edit.before, instead, edit.after].into_iter().flatten() {
+                    let ends = new.may_end_invocation() || function == 0 && new.op == Op::Return;
+                    if let Some(callee) = epilogue.filter(|_| ends) {
+                        out.push(Inst::new(
+                            Op::FunctionCall,
+                            self.b.void(),
+                            self.b.id(),
+                            &[callee],
+                        ));
+                    }
                     out.push(new);
                 }
             }

@@ -7,7 +7,9 @@ pub use super::notes::running_loops;
 use super::notes::{NOTE_WORDS, PLACES};
 
 /// The size of the block.
-pub const WORDS: usize = NOTES + PLACES * NOTE_WORDS;
+pub const WORDS: usize = NOTES + NOTES_WORDS;
+/// Those at its end that hold the notes of long loops.
+pub const NOTES_WORDS: usize = PLACES * NOTE_WORDS;
 
 /// The link to the top of the [`AddressTable`](crate::AddressTable). With 0, device addresses are
 /// not checked.
@@ -23,6 +25,8 @@ pub(crate) const EMPTY_SLOT_TABLE: usize = 4;
 pub(crate) const COUNT: usize = 32;
 /// How many of the notes' places are taken.
 pub(crate) const STANDING_NOTES: usize = 33;
+/// Counts the pages of the [`logs`](crate::logs) that have been taken.
+pub(crate) const NEXT_PAGE: usize = 34;
 /// Sixteen words that stay 0, for a load that may not be made.
 pub(crate) const ZEROS: usize = 48;
 pub(crate) const RECORDS: usize = 64;
@@ -50,6 +54,9 @@ pub(crate) mod field {
     pub const CALL_PATH: usize = 12;
     /// A buffer's id, or an index into the module's bindings.
     pub const SUBJECT: usize = 13;
+    /// The key of the invocation's page among the logs, and how many words it had read.
+    pub const LOG_KEY: usize = 14;
+    pub const LOG_LENGTH: usize = 15;
     pub const VALUES: usize = 16;
 }
 
@@ -65,6 +72,7 @@ pub(crate) mod problem {
     pub const NEVER_WRITTEN: u32 = 8;
     pub const DESTROYED: u32 = 9;
     pub const LOOP_LIMIT: u32 = 10;
+    pub const BREAKPOINT: u32 = 11;
     /// Added to one of the above if the access was let through.
     pub const AMBIGUOUS: u32 = 16;
 }
@@ -75,6 +83,9 @@ pub(crate) fn claim_bit(tag: u32, check: u32) -> u32 {
     let first = tag.wrapping_mul(0x9e37_79b9) >> (u32::BITS - bits.ilog2());
     first.wrapping_add(check).wrapping_mul(2) % bits
 }
+
+/// Flips a claim's bit to that of the chosen invocation, which records even after another has.
+pub(crate) const CHOSEN_CLAIM: u32 = CLAIM_WORDS as u32 * 16;
 
 /// One finding as the GPU wrote it. [`Checks::describe`](crate::Checks::describe) reads it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 pub(crate) mod accesses;
 mod bases;
+pub(crate) mod breaks;
 pub(crate) mod calls;
 mod defuse;
 mod handles;
@@ -9,5 +10,6 @@ mod indices;
 pub(crate) mod loops;
 mod origins;
 mod pointers;
+pub(crate) mod record;
 mod skip;
 pub(crate) mod values;

@@ -12,7 +12,7 @@ impl Rewriter<'_> {
     }
 
     /// For a type that a phi may not have: the 32-bit type that stands in, and the conversion.
-    fn widened(&self, ty: u32) -> Option<(u32, Op)> {
+    pub(super) fn widened(&self, ty: u32) -> Option<(u32, Op)> {
         let (b, (component, count)) = (self.b, self.types.components(ty));
         let (wide, convert) = match self.types.scalar(component)? {
             _ if !self.types.is_storage_only(component) => return None,

@@ -3,6 +3,7 @@
 mod addresses;
 mod atomics;
 mod invocation;
+mod log;
 mod notes;
 mod reads;
 mod report;
@@ -17,6 +18,7 @@ use crate::code::{Program, Types};
 use crate::emit::{Builder, Edits};
 use crate::{Checks, Options};
 pub(crate) use invocation::invocation_words;
+pub(crate) use log::Log;
 pub(crate) use notes::Note;
 pub(crate) use report::{Subject, Verdict};
 pub(crate) use slots::Descriptor;
@@ -30,6 +32,8 @@ pub(crate) struct Rewriter<'a> {
     pub b: &'a Builder<'a>,
     pub edits: Edits<'a>,
     pub checks: RefCell<Checks>,
+    /// Set before any check is written, if invocations keep one.
+    pub log: OnceCell<Log>,
     /// Whether the code ever indexes an array of images, samplers or acceleration structures.
     pub picks_descriptors: OnceCell<bool>,
     /// Whether it ever picks a descriptor of any kind by an index that is not a constant.

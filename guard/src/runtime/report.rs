@@ -63,10 +63,34 @@ impl Rewriter<'_> {
     }
 
     pub fn report(&self, subject: &Subject<'_>, verdict: Verdict) {
-        let b = self.b;
         let (check, words) = self.add_check(subject);
-        let claim = root::claim_bit(self.options.tag, check);
-        let mut arguments = vec![b.constant(check), b.constant(claim)];
+        let waiting = self.log.get().and_then(|it| it.waiting.get(&subject.pos));
+        self.call_report([check, check, *waiting.unwrap_or(&0)], verdict, &words);
+    }
+
+    /// `stop` is the instruction that follows. The check of the number `claim` records for all.
+    pub fn report_break(
+        &self,
+        subject: &Subject<'_>,
+        verdict: Verdict,
+        stop: CodeSite,
+        claim: u32,
+    ) {
+        let (check, words) = self.add_check(subject);
+        self.checks.borrow_mut().list[check as usize].stop = stop;
+        let offset = self.log.get().map_or(0, |log| {
+            let [waiting, ahead] =
+                [&log.waiting, &log.ahead].map(|it| *it.get(&subject.pos).unwrap_or(&0));
+            waiting.wrapping_sub(ahead)
+        });
+        self.call_report([check, claim, offset], verdict, &words);
+    }
+
+    /// `offset` is how many more words the invocation has read than its log has.
+    fn call_report(&self, [check, claim, offset]: [u32; 3], verdict: Verdict, words: &[u32]) {
+        let b = self.b;
+        let claim = root::claim_bit(self.options.tag, claim);
+        let mut arguments = [check, claim, offset].map(|it| b.constant(it)).to_vec();
         arguments.extend([verdict.problem, verdict.subject, b.quad(verdict.details)]);
         let padded =
             |chunk: &[u32]| std::array::from_fn(|at| *chunk.get(at).unwrap_or(&b.constant(0)));
@@ -89,6 +113,7 @@ impl Rewriter<'_> {
         let list = &mut self.checks.borrow_mut().list;
         list.push(Check {
             site: subject.site,
+            stop: subject.site,
             access: subject.access,
             size: subject.size,
             values: captured.into_iter().map(|it| it.1).collect(),
@@ -98,15 +123,21 @@ impl Rewriter<'_> {
 
     fn report_function(&self, value_quads: usize) -> u32 {
         let b = self.b;
-        let types = [vec![b.uint; 4], vec![b.uvec4; 1 + value_quads]].concat();
+        let types = [vec![b.uint; 5], vec![b.uvec4; 1 + value_quads]].concat();
         let body = |parameters: &[u32]| {
-            let (&[check, claim, problem, subject, details], values) =
+            let (&[check, claim, offset, problem, subject, details], values) =
                 parameters.split_first_chunk()?;
             let ambiguous = b.shift_right(problem, b.constant(problem::AMBIGUOUS.ilog2()));
+            let claim = self.is_chosen().map_or(claim, |is_chosen| {
+                b.bit_xor(claim, b.select_constant(is_chosen, root::CHOSEN_CLAIM, 0))
+            });
             self.with_new_record(b.add(claim, ambiguous), |record| {
                 let (zero, [x, y, z]) = (b.constant(0), self.invocation());
                 let whose = b.quad([self.command(), x, y, z]);
-                let rest = b.quad([b.load(b.uint, self.call_path()), subject, zero, zero]);
+                let log = self.log.get();
+                let (key, length) =
+                    log.map_or((zero, zero), |it| (it.key(b, record), it.length(b, offset)));
+                let rest = b.quad([b.load(b.uint, self.call_path()), subject, key, length]);
                 let quads = [&[whose, details, rest], values].concat();
                 self.write_record(
                     record,

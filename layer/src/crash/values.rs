@@ -96,6 +96,6 @@ pub fn withhold(settings: &Settings, snapshot: &mut Snapshot) {
             ..Values::default()
         });
         let findings = snapshot.guard.iter_mut().flat_map(|it| &mut it.findings);
-        findings.for_each(|it| it.values.clear());
+        findings.for_each(|it| (it.values, it.recording) = (Vec::new(), None));
     }
 }

@@ -164,6 +164,28 @@ impl SourceView {
             .map_or_else(Vec::new, |file| self.files.excerpt(file, range))
     }
 
+    /// The numbered lines of a file that a location names, as far as they are known.
+    pub fn text_of(&self, file: &str, max_lines: u32) -> Vec<(u32, String)> {
+        let file = self.files.find(file);
+        file.map_or_else(Vec::new, |file| self.files.excerpt(file, 1..=max_lines))
+    }
+
+    /// The instructions on that line of each file whose name `is_file` accepts.
+    pub fn sites_at(&self, is_file: impl Fn(&str) -> bool, line: u32) -> Vec<Site> {
+        let mut sites = Vec::new();
+        for (function, positions) in (0..).zip(&self.lines.0) {
+            for (instruction, position) in (0..).zip(positions) {
+                if position.is_some_and(|it| it.line == line && is_file(self.files.name(it.file))) {
+                    sites.push(Site {
+                        function,
+                        instruction,
+                    });
+                }
+            }
+        }
+        sites
+    }
+
     /// The whole text of a decompiled or disassembled view.
     pub fn listing(&self) -> Option<&str> {
         self.listing.as_deref()

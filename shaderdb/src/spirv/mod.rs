@@ -19,7 +19,8 @@ pub use parse::SpirvError;
 pub use strip::strip;
 
 /// Instruction numbers of `NonSemantic.Shader.DebugInfo`.
-pub(crate) mod debug_op {
+pub mod debug_op {
+    pub const TYPE_COMPOSITE: u32 = 10;
     pub const GLOBAL_VARIABLE: u32 = 18;
     pub const FUNCTION: u32 = 20;
     pub const LEXICAL_BLOCK: u32 = 21;

@@ -1,11 +1,12 @@
-//! The parsed instructions, for the guard's rewriter. This is no part of the stable interface.
+//! The parsed instructions, for the guard's rewriter and the replay. This is no part of the stable interface.
 
 use rspirv::spirv::Decoration;
 
+pub use super::debug_op;
 pub use super::instruction::Instruction;
 use super::operands::{Operand, grammar_of, operands};
 use super::parse::HEADER_WORDS;
-use super::{Module, generator};
+use super::{InstructionSet, Module, generator};
 use crate::EntryPoint;
 
 #[derive(Clone, Copy)]
@@ -51,6 +52,31 @@ impl<'a> Reader<'a> {
     /// An integer constant that cannot be specialised, sign-extended from its width.
     pub fn constant(self, id: u32) -> Option<i64> {
         self.0.constant(id)
+    }
+
+    /// The index among the module's functions of the one with that id.
+    pub fn function_index(self, id: u32) -> Option<usize> {
+        self.0.function_index(id)
+    }
+
+    /// Its number, if it belongs to `GLSL.std.450`.
+    pub fn glsl_number(self, instruction: Instruction<'_>) -> Option<u32> {
+        let set = self.0.instruction_set(instruction.arg(0));
+        (instruction.is_extended() && set == InstructionSet::Glsl).then(|| instruction.arg(1))
+    }
+
+    /// Number and operands, if it belongs to `NonSemantic.Shader.DebugInfo`.
+    pub fn debug_info(self, instruction: Instruction<'a>) -> Option<(u32, &'a [u32])> {
+        self.0.debug_info(instruction)
+    }
+
+    /// An `OpString` that holds a name or a path.
+    pub fn short_string(self, id: u32) -> Option<String> {
+        self.0.short_string(id)
+    }
+
+    pub fn member_name(self, structure: u32, member: u32) -> Option<String> {
+        self.0.name(structure, Some(member))
     }
 
     /// Which of its `args` are ids; `None` if the grammar does not explain them all.

@@ -22,6 +22,10 @@ impl SettingFlags {
             .collect()
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.0.iter().any(|(setting, _)| setting.key() == key)
+    }
+
     /// The flags as the layer's environment variables.
     pub fn variables(&self) -> Result<Vec<(String, OsString)>> {
         let mut variables = Vec::new();
@@ -60,6 +64,7 @@ fn flag(setting: &'static Setting) -> Arg {
     match setting.key() {
         "output_dir" => flag.long("out").alias("output-dir").value_name("DIR"),
         "shader_db" => flag.action(ArgAction::Append).value_name("DIR"),
+        "break" => flag.value_name(setting.accepts()),
         "watchdog_ms" => flag.value_name("MS"),
         _ => flag.value_name(setting.accepts().replace(", ", "|")),
     }

@@ -30,6 +30,11 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let finished = supervise(command(&args.command, &args.settings)?, Below::Nothing)?;
     print_reports(&finished, &args.settings);
+    if finished.dumps.is_empty() && args.settings.has("break") {
+        crate::render::terminal::note(
+            "crashtrace: no dump was written, so no invocation was seen at that line",
+        );
+    }
     if args.fail_on_dump
         && finished.status.success()
         && let Some(dump) = finished.dumps.iter().find(|dump| !is_recovered(dump))

@@ -18,6 +18,7 @@ pub fn note(report: &Report) -> Option<String> {
     let first = report.findings.first().filter(|_| is_verdicts(report))?;
     let what = match first.kind {
         VerdictKind::EndlessLoop => "the loop",
+        VerdictKind::Breakpoint => "the breakpoint",
         _ => "the access",
     };
     Some(format!("{what}, in {}", first.invocation))

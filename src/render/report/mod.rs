@@ -4,6 +4,7 @@ mod arguments;
 mod context;
 mod findings;
 pub mod html;
+pub mod origin;
 mod profile;
 mod source;
 pub mod stacks;

@@ -34,6 +34,7 @@ fn kind_note(kind: SourceKind) -> &'static str {
 pub fn note(report: &Report) -> String {
     findings::note(report).unwrap_or(match report.verdict.kind {
         VerdictKind::DivergentBarrier => "the barrier".into(),
+        VerdictKind::Miscompile => "the first line known to differ".into(),
         _ => "the access".into(),
     })
 }

@@ -2,10 +2,10 @@
 
 use crashtrace_analysis::{Report, spelling};
 
-use super::{context, findings, source, stacks, suspects};
+use super::{context, findings, origin, source, stacks, suspects};
 use crate::render::page::{ALARM, HEADING, Page};
 
-pub fn render(report: &Report) -> String {
+fn opening(report: &Report) -> Page {
     let mut page = Page::default();
     let verdict = &report.verdict;
     let (kind, certainty) = (spelling(verdict.kind), spelling(verdict.certainty));
@@ -23,8 +23,22 @@ pub fn render(report: &Report) -> String {
         }
         page.line(format!("  --> {} ({note})", source::place(location)));
     }
+    page
+}
+
+/// The verdict and its line.
+pub fn headline(report: &Report) -> String {
+    opening(report).finish()
+}
+
+pub fn render(report: &Report) -> String {
+    let (mut page, verdict) = (opening(report), &report.verdict);
     suspects::list(&mut page, report);
     source::locations(&mut page, report);
+    report
+        .replay
+        .iter()
+        .for_each(|it| origin::sections(&mut page, it));
     stacks::sections(&mut page, report);
     page.section(
         "evidence",

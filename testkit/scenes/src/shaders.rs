@@ -52,6 +52,10 @@ shaders! {
     CHASE_COMP = "chase.comp";
     /// Push: address of an address, rounds. One finite loop, whose result goes where that then points.
     TALLY_COMP = "tally.comp";
+    /// Binding 0 holds a head, a capacity and that many slots. Eight invocations append to it.
+    RING_COMP = "ring.comp";
+    /// Binding 0 holds a count, a mask and lights of 32 bytes; binding 1 takes 16 bytes an invocation.
+    LIGHTING_COMP = "lighting.comp";
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use crate::driver::Driver;
+use crate::miscompile::Miscompile;
 
 pub const AMD_MARKER: &CStr = ash::amd::buffer_marker::NAME;
 pub const NV_CHECKPOINTS: &CStr = ash::nv::device_diagnostic_checkpoints::NAME;
@@ -39,6 +40,7 @@ pub struct Config {
     pub stall_is_fatal: bool,
     /// The call that loses the device, and which of its invocations, counted from 1.
     pub lose_in: Option<(String, u64)>,
+    pub miscompile: Option<Miscompile>,
 }
 
 impl Config {
@@ -70,6 +72,7 @@ impl Config {
                 self.budget = Some(number.parse::<u64>().ok()? << 20);
                 self.extensions.push(ash::ext::memory_budget::NAME);
             }
+            ("MISCOMPILE", value) => self.miscompile = Some(Miscompile::parse(value)?),
             ("STALL_AT", number) => self.stall_at = Some(number.parse().ok()?),
             ("LOSE_AT", number) => {
                 self.stall_at = Some(number.parse().ok()?);

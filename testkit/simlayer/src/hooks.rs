@@ -7,7 +7,7 @@ use ash::vk;
 use crate::config::{AMD_MARKER, EXECUTABLES, EXT_FAULT, KHR_FAULT, NV_CHECKPOINTS};
 use crate::device::{self, Device};
 use crate::instance::{self, Instance};
-use crate::{control, executables, fault, memory, recording, submit, waits};
+use crate::{control, executables, fault, memory, miscompile, recording, submit, waits};
 
 macro_rules! table {
     ($name:expr; $($pattern:pat => $function:path,)*) => {
@@ -158,6 +158,7 @@ fn wrapped(name: &CStr) -> vk::PFN_vkVoidFunction {
         b"vkGetEventStatus" => waits::event_status,
         b"vkGetQueryPoolResults" => waits::query_results,
         b"vkAcquireNextImageKHR" => submit::acquire,
+        b"vkCreateShaderModule" => miscompile::create_module,
         b"vkAllocateMemory" => memory::allocate,
         b"vkFreeMemory" => memory::free,
         b"vkBindBufferMemory" => memory::bind_buffer,

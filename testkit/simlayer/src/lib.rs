@@ -15,6 +15,7 @@ mod fault;
 mod hooks;
 mod instance;
 mod memory;
+mod miscompile;
 mod model;
 mod queue;
 mod recording;

@@ -3,7 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use crashtrace_guard::{AddressTable, BufferRange, Slot, SlotLayout, TableMemory, context, root};
+use crashtrace_guard::{
+    AddressTable, BufferRange, Slot, SlotLayout, TableMemory, context, logs, root,
+};
+use crashtrace_replay::Memory;
 use crashtrace_shaderdb::Module;
 use fastrand::Rng;
 
@@ -17,6 +20,12 @@ const NODE_WORDS: usize = 1024;
 pub const ROOT: Span = Span {
     offset: 0,
     size: root::WORDS as u64 * 4,
+};
+
+/// It follows the root.
+pub const LOGS: Span = Span {
+    offset: ROOT.size.next_multiple_of(256),
+    size: logs::WORDS as u64 * 4,
 };
 
 pub struct Arena {
@@ -47,7 +56,7 @@ impl Cursor {
 impl Arena {
     /// Fills the buffers with random bits, and tells the guard of them.
     pub fn new(device: &mut Device, module: &Module, random: &mut Rng) -> Self {
-        let mut cursor = Cursor(ROOT.size);
+        let mut cursor = Cursor(LOGS.offset + LOGS.size);
         let mut block = |name| cursor.take(extent::of_block(module, name).into());
         let addressed = ADDRESSED.map(&mut block);
         let [a, b, c, d] = [STORAGE, STORAGE, UNIFORM, UNIFORM].map(&mut block);
@@ -69,6 +78,7 @@ impl Arena {
         push.resize_with(128, || random.u8(..));
 
         device.at(ROOT).fill(0);
+        device.at(LOGS).fill(0);
         publish_addresses(device, &mut cursor, addressed);
         let context = publish_slots(device, &mut cursor, [a, b, c, d, results]);
         Self {
@@ -77,6 +87,15 @@ impl Arena {
             data,
             initial: device.at(data).to_vec(),
         }
+    }
+
+    /// Where a replay's store went, in bytes from the start of the device's buffer.
+    pub fn offset_of(&self, device: &Device, memory: &Memory) -> Option<u64> {
+        let Some(slot) = memory.descriptor else {
+            return Some(memory.address?.0 - device.address);
+        };
+        let span = self.descriptors[(2 * slot.binding + slot.element) as usize];
+        Some(span.offset + memory.offset?)
     }
 
     /// Gives what the code makes of the buffers.

@@ -10,7 +10,7 @@ use crate::support::has_loop_budget;
 
 /// Its vendor id.
 pub const SWIFTSHADER: u32 = 0x1ae0;
-const ARENA_BYTES: u64 = 2 << 20;
+const ARENA_BYTES: u64 = 4 << 20;
 
 /// A part of the buffer.
 #[derive(Clone, Copy)]

@@ -1,4 +1,5 @@
-//! Random valid shaders compute the same bits with and without their guards, and nothing is found.
+//! Random valid shaders compute the same bits with and without their guards, and nothing is found. A
+//! replay of one invocation stores those bits too.
 //!
 //! `CRASHTRACE_TEST_SEED=n` runs that shader alone and shows it if it fails, and `n-m` a range.
 //! `CRASHTRACE_TEST_ROUNDS` makes a run longer.
@@ -8,13 +9,14 @@ mod device;
 mod extent;
 mod memory;
 mod program;
+mod replayed;
 mod types;
 
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use crashtrace_dump::ShaderStage;
+use anyhow::{Context, Result, anyhow, bail};
+use crashtrace_dump::{GuardFindingKind, ShaderStage};
 use crashtrace_guard::{Options, instrument, root};
 use crashtrace_shaderdb::Module;
 use fastrand::Rng;
@@ -22,7 +24,7 @@ use fastrand::Rng;
 use crate::common::{Child, Driver};
 use crate::compilers::{Tools, bytes, variable, words};
 use crate::support::has_loop_budget;
-use arena::{Arena, ROOT};
+use arena::{Arena, LOGS, ROOT};
 use device::{Device, SWIFTSHADER};
 
 /// The lines that the child prints.
@@ -30,6 +32,7 @@ const SEED: &str = "seed ";
 const INVALID: &str = "the shader itself is invalid";
 const UNGUARDED: &str = "running it as it is";
 const GUARDED: &str = "running it guarded";
+const REPLAYED: &str = "replayed to its end";
 const SAME: &str = "the same";
 const NOTED: &str = "the same, and a loop was noted meanwhile";
 
@@ -45,13 +48,17 @@ fn options(device: &Device, random: &mut Rng) -> Options {
     options.avoid_loops = has_loop_budget(&device.properties);
     options.for_swiftshader = device.properties.vendor_id == SWIFTSHADER;
     options.runs_untaken_branches = random.u32(..4) > 0;
+    options.logs = Some(device.address + LOGS.offset);
     options
 }
 
 /// Gives it as compiled, as then optimised or not, and the flag for its version of Vulkan.
 fn build(tools: &Tools, source: &str, random: &mut Rng) -> (Module, Module, String) {
     let environment = format!("--target-env vulkan1.{}", random.u32(1..=3));
-    let plain = tools.glslang_files(&[("a.comp", source.as_bytes())], &environment);
+    let plain = tools.glslang_files(
+        &[("a.comp", source.as_bytes())],
+        &format!("{environment} -g"),
+    );
     let passes = [
         "",
         "--ssa-rewrite --eliminate-dead-branches --merge-blocks",
@@ -78,11 +85,11 @@ fn compare(device: &mut Device, source: &str, random: &mut Rng) -> Result<&'stat
     let mut options = options(device, random);
     // Pointers to narrow types cannot be checked without 64-bit integers.
     options.int64 |= source.contains("16bit_storage");
+    replayed::break_at_end(&mut options, &module, source, random);
     let guarded = instrument(&module, &options)?;
     validate(&bytes(&guarded.code))?;
 
     let arena = Arena::new(device, &plain, random);
-    let root_before = device.at(ROOT).to_vec();
     println!("{UNGUARDED}");
     let expected = arena.run(device, &words(&module.to_bytes()))?;
     println!("{GUARDED}");
@@ -91,19 +98,30 @@ fn compare(device: &mut Device, source: &str, random: &mut Rng) -> Result<&'stat
     let word = |at: usize| device.words[at];
     let mut records = root::Reader::default().take_new(word);
     records.extend(root::running_loops(word));
-    let left = Vec::from_iter(records.iter().map(|it| guarded.checks.describe(it)));
-    ensure!(left.is_empty(), "with {options:?} it left {left:?}");
+    let found = Vec::from_iter(records.iter().map(|it| guarded.checks.describe(it)));
+    let mut finding = match &found[..] {
+        [Some(only)] if only.details.kind == GuardFindingKind::Breakpoint => only.details.clone(),
+        _ => bail!("with {options:?} it left {found:?}"),
+    };
+    finding.recording =
+        (guarded.checks).recording(&records[0], |at| word(LOGS.offset as usize / 4 + at));
     if let Some(at) = (0..expected.len()).find(|at| actual[*at] != expected[*at]) {
         let (actual, expected) = (actual[at], expected[at]);
         return Err(anyhow!(
             "with {options:?} word {at} is {actual:#x}, not {expected:#x}"
         ));
     }
-    Ok(if device.at(ROOT) == root_before {
-        SAME
-    } else {
-        NOTED
-    })
+    if replayed::compare(device, &arena, &module, &finding)? {
+        println!("{REPLAYED}");
+    }
+    // Notes end the root, and one that is withdrawn leaves all but its first word.
+    let notes = device.at(ROOT).rchunks(root::NOTES_WORDS).next();
+    Ok(
+        match notes.is_some_and(|it| it.iter().any(|word| *word != 0)) {
+            true => NOTED,
+            false => SAME,
+        },
+    )
 }
 
 /// The argument is the first seed and the one after the last. It prints a line at each step, which
@@ -152,13 +170,14 @@ fn assert_same(child: Child, usual_rounds: u64) {
         start = seed.parse::<u64>().unwrap() + 1;
         log += &outcome.stdout;
     }
-    let [same, noted] = [SAME, NOTED].map(|line| log.lines().filter(|it| *it == line).count());
+    let [same, noted, replayed] =
+        [SAME, NOTED, REPLAYED].map(|line| log.lines().filter(|it| *it == line).count());
     let summary = format!(
-        "{} of {rounds} were compared, {noted} with a loop noted",
+        "{} of {rounds} were compared, {noted} with a loop noted, {replayed} replayed whole",
         same + noted
     );
     assert!(
-        same + noted >= rounds * 7 / 8 && noted >= rounds / 8,
+        same + noted >= rounds * 7 / 8 && noted >= rounds / 8 && replayed >= rounds / 2,
         "{summary}"
     );
     println!("{summary}");

@@ -70,7 +70,7 @@ pub fn source(random: &mut Rng, features: Features) -> String {
          who = gl_LocalInvocationIndex; hash = who; add(five);\n\
          mine = {}; tile[who] = mine;\n\
          {}{}\n{}\n\
-         results[who] = hash;\n}}\n",
+         results[who] = hash; // @end\n}}\n",
         writer.extensions(),
         writer.types.declarations(),
         writer.memory.declarations.clone(),

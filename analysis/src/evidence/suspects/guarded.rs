@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crashtrace_dump::{
-    Command, CommandPosition, Descriptor, Detail, Effect, GuardFinding, GuardFindingKind, ObjectId,
-    ShaderCode, ShaderUse, Snapshot, Trigger,
+    Command, CommandPosition, Descriptor, DescriptorSlot, Detail, Effect, GuardFinding,
+    GuardFindingKind, ObjectId, ShaderCode, ShaderUse, Snapshot, Trigger,
 };
 
 use super::bound::{BoundSet, distinct_programs, for_each_suspect};
@@ -15,8 +15,9 @@ use crate::model::Certainty;
 const MAX_FINDINGS: usize = 64;
 
 /// Loops that were still running come first, then what is new before what was reported, and certain
-/// before ambiguous. Among equals, the shader that the earlier crash suspected more goes first, and
-/// then what the GPU recorded first: what a skipped access leads to is found after it.
+/// before a breakpoint before ambiguous. Among equals, the shader that the earlier crash suspected more
+/// goes first, then the chosen invocation, and then what the GPU recorded first: what a skipped access
+/// leads to is found after it.
 pub(crate) fn findings(snapshot: &Snapshot) -> Vec<&GuardFinding> {
     let Some(guard) = &snapshot.guard else {
         return Vec::new();
@@ -26,7 +27,16 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<&GuardFinding> {
     let mut all: Vec<_> = guard.findings.iter().filter(|it| !has_ended(it)).collect();
     all.sort_by_cached_key(|it| {
         let place = places.get(&it.shader).copied().unwrap_or(usize::MAX);
-        (!it.still_running, it.ambiguous, it.reported_before, place)
+        let is_break = it.kind == GuardFindingKind::Breakpoint;
+        let has_long_log = it.recording.as_ref().is_some_and(|it| it.was_chosen);
+        (
+            !it.still_running,
+            it.ambiguous,
+            is_break,
+            it.reported_before,
+            place,
+            !has_long_log,
+        )
     });
     all.truncate(MAX_FINDINGS);
     all
@@ -116,12 +126,22 @@ impl Execution<'_> {
         let slot = finding
             .descriptor
             .filter(|_| matches!(finding.kind, BufferIndex | DescriptorDestroyed))?;
+        let found = self.descriptor_in_slot(slot, suspect)?.0.resource;
+        found.filter(|it| finding.kind == BufferIndex || self.objects.destruction(*it).is_some())
+    }
+
+    /// With where its part of its buffer starts.
+    pub fn descriptor_in_slot(
+        &self,
+        slot: DescriptorSlot,
+        suspect: usize,
+    ) -> Option<(Descriptor, Option<u64>)> {
         let is_it = |it: &&Descriptor| (it.binding, it.element) == (slot.binding, slot.element);
         let in_set = |set: &BoundSet| match set {
-            BoundSet::Pushed(pushed) => pushed.values().copied().find(is_it)?.resource,
+            BoundSet::Pushed(pushed) => pushed.values().copied().find(is_it).cloned(),
             BoundSet::Allocated(id) => match &self.objects.get(*id)?.detail {
                 Detail::DescriptorSet { descriptors, .. } => {
-                    descriptors.iter().find(is_it)?.resource
+                    descriptors.iter().find(is_it).cloned()
                 }
                 _ => None,
             },
@@ -129,13 +149,14 @@ impl Execution<'_> {
         let mut found = None;
         for_each_suspect(self, suspect + 1, |rank, command, bound| {
             if rank == suspect {
-                found = bound
-                    .sets(command)
-                    .find(|it| it.0 == slot.set)
-                    .and_then(|it| in_set(it.1));
+                let set = bound.sets(command).find(|it| it.0 == slot.set);
+                found = set.and_then(|it| in_set(it.1)).map(|descriptor| {
+                    let start = bound.start_of(command, slot.set, &descriptor);
+                    (descriptor, start)
+                });
             }
         });
-        found.filter(|it| finding.kind == BufferIndex || self.objects.destruction(*it).is_some())
+        found
     }
 
     /// Markers say nothing here, as the work has finished.

@@ -110,6 +110,11 @@ fn leave_if(r: &Rewriter<'_>, nest: &Nest, is_over: impl FnOnce(u32) -> u32) {
     let (b, pos) = (r.b, nest.subject(r.program).pos);
     let mut branch = r.program.at(pos).clone();
     let condition = branch.arg(0);
+    let is_over = |repeats| {
+        let is_over = is_over(repeats);
+        r.log.get().inspect(|log| log.cut_if(b, is_over));
+        is_over
+    };
     r.edits.instead(pos, || {
         if nest.shape.returns {
             is_over(b.truth(true));

@@ -4,7 +4,6 @@ use rspirv::spirv::{LoopControl, Op};
 
 use super::meter::Meter;
 use super::nests::Nest;
-use crate::code::Inst;
 use crate::runtime::{Note, Rewriter};
 
 /// An invocation that found the place taken tries again after this part of the limit.
@@ -27,7 +26,7 @@ pub(super) fn guard(r: &Rewriter<'_>, nest: &Nest) {
         r.edits
             .before(pos, || r.withdraw(note, leaves(r, nest, block)));
     }
-    for (pos, _) in nest.code(r.program).filter(|it| may_end_invocation(it.1)) {
+    for (pos, _) in nest.code(r.program).filter(|it| it.1.may_end_invocation()) {
         r.edits.before(pos, || r.withdraw(note, None));
     }
     // Older lavapipe leaves a loop by none of its exits once its budget is used up.
@@ -84,22 +83,6 @@ fn leaves(r: &Rewriter<'_>, nest: &Nest, block: usize) -> Option<u32> {
         }
         _ => None,
     }
-}
-
-/// After one of these the invocation may be gone, or unable to write.
-fn may_end_invocation(inst: &Inst) -> bool {
-    use Op::*;
-    matches!(
-        inst.op,
-        Kill | TerminateInvocation
-            | DemoteToHelperInvocation
-            | IgnoreIntersectionKHR
-            | IgnoreIntersectionNV
-            | TerminateRayKHR
-            | TerminateRayNV
-            | ReportIntersectionKHR
-            | EmitMeshTasksEXT
-    )
 }
 
 fn withdraw_afterwards(r: &Rewriter<'_>, nest: &Nest, note: Note) {

@@ -12,6 +12,8 @@ use crate::track::{Execution, Submission};
 
 /// Per finding whose command is not known.
 const MAX_RUNS: usize = 16;
+/// Each lists the instructions of its shader that add to it.
+const MAX_RECORDINGS: usize = 16;
 
 /// The submissions that a dump of these findings lists, oldest first, with their queues' positions.
 pub fn submissions(findings: &Findings, gaps: &mut Vec<String>) -> Vec<(u32, Submission)> {
@@ -55,8 +57,15 @@ pub fn describe(
         },
         ..found.details.clone()
     };
+    let mut all = Vec::from_iter(findings.found.iter().map(finding));
+    let mut recorded = Vec::from_iter(all.iter_mut().filter(|it| it.recording.is_some()));
+    recorded.sort_by_key(|it| it.ambiguous);
+    for finding in recorded.into_iter().skip(MAX_RECORDINGS) {
+        finding.recording = None;
+        finding.unrecorded = Some(format!("a dump holds {MAX_RECORDINGS} logs at most"));
+    }
     dump::Guard {
-        findings: findings.found.iter().map(finding).collect(),
+        findings: all,
         dropped_findings: findings.dropped,
         maybe_compiling: findings.maybe_compiling.clone(),
         ..dump::Guard::default()

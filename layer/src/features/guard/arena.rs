@@ -15,7 +15,8 @@ use crate::vk::{Alive, HostBuffer, log};
 const BYTES: u32 = 64 << 20;
 /// Tables last long, and leave the rest to the contexts of commands.
 const TABLE_BYTES: u32 = 60 << 20;
-/// In a debug build: the KiB that tables may fill. With it, each guarded submit logs the writes.
+const LOG_BYTES: u32 = crashtrace_guard::logs::WORDS as u32 * 4;
+/// In a debug build: the KiB that tables and the root may fill. With it, each guarded submit logs the writes.
 const TEST_VARIABLE: &str = "CRASHTRACE_TEST_TABLE_KIB";
 /// No device asks more of a dynamic offset.
 const ALIGNMENT: u32 = 256;
@@ -68,7 +69,7 @@ impl Arena {
             memory,
             address,
             free: Mutex::default(),
-            table_bytes: test_kib.map_or(TABLE_BYTES, |kib| u32::from(kib) << 10),
+            table_bytes: test_kib.map_or(TABLE_BYTES, |kib| (u32::from(kib) << 10) + LOG_BYTES),
             has_run_out: AtomicBool::new(false),
             words_written: test_kib.map(|_| AtomicUsize::new(0)),
         }))

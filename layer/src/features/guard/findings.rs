@@ -45,6 +45,8 @@ pub struct Occurrence {
     pub command: Option<(u32, u32)>,
     /// Those that may have made it, oldest first.
     pub runs: Vec<Arc<GuardedSubmission>>,
+    /// Until the log of its invocation is read, or cannot come any more.
+    pub(super) record: Option<root::Record>,
     at: Instant,
 }
 
@@ -113,7 +115,7 @@ impl GuardedSubmission {
         programs.filter(|program| !program.has_run.load(Relaxed))
     }
 
-    fn is_pending(&self, device: &TrackedDevice) -> bool {
+    pub(super) fn is_pending(&self, device: &TrackedDevice) -> bool {
         device.pending.contains(self.queue, self.submission.serial)
     }
 }
@@ -213,6 +215,7 @@ impl Guard {
             .iter()
             .filter_map(|it| self.trace(it, &finding_log.runs));
         finding_log.waiting.found.extend(found);
+        self.read_logs(device, &mut finding_log.waiting.found);
         for run in ended
             .into_iter()
             .rev()
@@ -252,6 +255,7 @@ impl Guard {
             command,
             runs,
             details: finding.details,
+            record: Some(record.clone()),
             at: Instant::now(),
         })
     }
@@ -268,7 +272,7 @@ impl Guard {
         let first_new = self.collect(device, &mut finding_log, urgency);
         if let Some(note) = &self.plan.note {
             let is_on_file = |it: &mut Occurrence| {
-                self.deserves_dump(it) && strikes::is_on_file(note, &it.details)
+                self.deserves_dump(it) && strikes::is_on_file(note, &self.plan.chosen, &it.details)
             };
             let known: Vec<_> = (finding_log
                 .waiting
@@ -283,11 +287,12 @@ impl Guard {
         finding_log.quiet_until =
             Some(Instant::now() + FIRST_PAUSE * (1 << finding_log.dumps.min(12)));
         finding_log.dumps += 1;
-        let findings = std::mem::take(&mut finding_log.waiting);
+        let mut findings = std::mem::take(&mut finding_log.waiting);
         findings
             .found
             .iter()
             .for_each(|it| finding_log.remember(it));
+        self.choose_invocations(&mut findings.found);
         Some((findings, dump))
     }
 
@@ -340,7 +345,10 @@ impl Guard {
             .flatten()
             .filter_map(|it| self.trace(it, &pending));
         let mut loops: Vec<Occurrence> = loops.collect();
-        (loops.iter_mut()).for_each(|it| it.details.still_running = true);
+        for found in &mut loops {
+            found.details.still_running = true;
+            found.details.unrecorded = Some("a log is written when its invocation ends".into());
+        }
         loops
     }
 

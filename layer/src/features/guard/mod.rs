@@ -5,6 +5,7 @@
 
 mod addresses;
 mod arena;
+mod breaks;
 mod context;
 pub mod findings;
 mod holders;
@@ -16,6 +17,7 @@ mod plan;
 mod postponed;
 mod program;
 mod recording;
+mod recordings;
 mod request;
 mod rewrites;
 mod shader_objects;
@@ -55,6 +57,7 @@ pub struct Guard {
     /// Once it has failed, no more shaders are guarded, and those that are consult no table.
     latch: Latch,
     plan: Plan,
+    breaks: breaks::Breaks,
     /// Why no run can guard a shader on this device, and why this run does not.
     pub obstacle: Option<String>,
     skipped: Option<String>,
@@ -291,7 +294,8 @@ impl Feature for Guard {
         self.describe_modules(&in_flight, record);
     }
 
-    fn finish(&self, _: &TrackedDevice) {
+    fn finish(&self, device: &TrackedDevice) {
+        self.breaks.warn_if_absent(&device.instance.settings);
         self.end_run();
     }
 

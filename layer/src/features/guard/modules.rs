@@ -9,7 +9,8 @@ use ash::vk::PipelineRobustnessBufferBehaviorEXT as Behaviour;
 use crashtrace_dump::{
     ShaderStage, UnguardedShader, {self as dump},
 };
-use crashtrace_guard::{Checks, Options, Refusal};
+use crashtrace_guard::{Checks, Options, Refusal, logs};
+use crashtrace_manifest::Settings;
 use crashtrace_shaderdb::{Module, ShaderHash};
 
 use super::rewrites::Rewrites;
@@ -19,6 +20,7 @@ use crate::track::{STORE, TrackedDevice};
 use crate::vk::{Device, LOCK_LIMIT, chain, health, log};
 
 const MAX_LISTED: usize = 32;
+const LACKS_THE_LINE: &str = "it has no code at the line of the break setting";
 
 #[derive(Default)]
 pub struct Modules {
@@ -121,19 +123,40 @@ impl Guard {
             hash: source.hash,
             tag: options.tag,
             code: rewrite
-                .get_or_init(|| self.rewrite_code(source, &options))
+                .get_or_init(|| {
+                    self.rewrite_code(&device.instance.settings, source, options.clone())
+                })
                 .clone()?,
         })
     }
 
-    fn rewrite_code(&self, source: &Source, options: &Options) -> Result<Arc<[u32]>, String> {
+    fn rewrite_code(
+        &self,
+        settings: &Settings,
+        source: &Source,
+        mut options: Options,
+    ) -> Result<Arc<[u32]>, String> {
         log::debug(format_args!("rewriting shader {}", source.hash));
         let module = match source.code {
             Some(code) => Module::parse(code),
             None => Module::parse(&STORE.get(source.hash).map_err(|error| error.to_string())?),
         };
         let module = module.map_err(|error| error.to_string())?;
-        let result = crashtrace_guard::instrument(&module, options)
+        options.breaks = self.breaks.sites(settings, &module);
+        match settings
+            .breakpoint
+            .as_ref()
+            .filter(|_| !options.breaks.is_empty())
+        {
+            // Only whoever asked for this pays for it.
+            Some(at) if at.invocation.is_none() => {
+                (options.short_log, options.chosen) = (logs::LONGEST_SHORT, None);
+            }
+            Some(at) => options.chosen = at.invocation,
+            None if self.plan.guards(&source.hash.to_string()) => {}
+            None => return Err(LACKS_THE_LINE.into()),
+        }
+        let result = crashtrace_guard::instrument(&module, &options)
             .map_err(|refusal: Refusal| refusal.to_string())?;
         let mut modules = self.modules.lock();
         (modules.checks).insert(options.tag, (source.hash, Arc::new(result.checks)));
@@ -185,6 +208,11 @@ impl Guard {
         options.runs_untaken_branches = description.is_cpu;
         options.for_swiftshader = description.vendor_id == tables::SWIFTSHADER;
         options.avoid_loops = tables::avoids_loops(device);
+        options.logs = shared.logs.as_ref().map(|it| it.address());
+        let chosen = self.plan.chosen.get(&source.hash.to_string());
+        options.chosen = chosen
+            .filter(|_| options.logs.is_some())
+            .map(|it| it.invocation);
         Ok(options)
     }
 
@@ -245,7 +273,7 @@ impl Guard {
             .partition(|shader| in_flight.contains(&shader.hash));
         let others = others
             .into_iter()
-            .filter(|it| it.reason != nothing_to_check);
+            .filter(|it| it.reason != nothing_to_check && it.reason != LACKS_THE_LINE);
         record.unguarded = first.into_iter().chain(others.take(MAX_LISTED)).collect();
     }
 }

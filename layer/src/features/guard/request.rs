@@ -50,7 +50,7 @@ pub fn enable_features(request: &mut Request, plan: &Plan) -> Result<ShaderFeatu
         log::warn(format_args!("no shader is guarded: {gap}"));
         return Err(gap);
     }
-    request.capabilities.rewritten_shaders = plan.prefixes.clone();
+    request.capabilities.rewritten_shaders = plan.candidates();
     let robustness2 = StructureType::PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_EXT;
     Ok(ShaderFeatures {
         vertex_stores: enable_core!(request, vertex_pipeline_stores_and_atomics),

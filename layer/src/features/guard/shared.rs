@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use ash::vk;
-use crashtrace_guard::{CONTEXT_WORDS, root};
+use crashtrace_guard::{CONTEXT_WORDS, logs, root};
+use crashtrace_manifest::Values;
 
 use super::arena::{Arena, Block};
 use super::context::ContextSet;
@@ -15,6 +16,8 @@ pub struct Shared {
     pub arena: Arc<Arena>,
     /// At the arena's start, as tables are found by their distance after it.
     pub root: Block,
+    /// `None` where a dump may hold no values.
+    pub logs: Option<Block>,
     /// For a command that there is no room to describe.
     pub blank_context: Block,
     pub context: ContextSet,
@@ -29,6 +32,10 @@ impl Shared {
             Ok(Self {
                 root: zeros(root::WORDS).ok_or(no_room)?,
                 blank_context: zeros(CONTEXT_WORDS).ok_or(no_room)?,
+                logs: match device.instance.settings.values {
+                    Values::None => None,
+                    _ => Some(zeros(logs::WORDS).ok_or(no_room)?),
+                },
                 context: ContextSet::new(device.driver(), &limits, &arena)?,
                 arena: Arc::clone(&arena),
                 limits,

@@ -7,6 +7,7 @@ mod numbers;
 mod profile;
 mod source;
 mod stacks;
+mod stepper;
 mod suspects;
 mod tree;
 mod verdict;
@@ -25,8 +26,9 @@ pub fn render(overview: &Overview, losses: &[String]) -> String {
 
 pub fn document(overview: &Overview, losses: &[String]) -> Document {
     let report = &overview.report;
-    let sections: [(_, _, Markup); 11] = [
+    let sections: [(_, _, Markup); 12] = [
         ("source", "Source", source::locations(report)),
+        ("replay", "Replay", stepper::section(overview)),
         ("code", "CPU code", stacks::section(report)),
         ("findings", "Other findings", source::other_findings(report)),
         ("memory", "Address space", address_space::section(overview)),
@@ -52,8 +54,16 @@ pub fn document(overview: &Overview, losses: &[String]) -> Document {
         sections: sections
             .map(|(id, title, body)| Section { id, title, body })
             .collect(),
-        style: concat!(include_str!("report.css"), include_str!("tree.css")),
-        script: concat!(include_str!("tree_search.js"), include_str!("tree.js")),
+        style: concat!(
+            include_str!("report.css"),
+            include_str!("tree.css"),
+            include_str!("stepper.css")
+        ),
+        script: concat!(
+            include_str!("tree_search.js"),
+            include_str!("tree.js"),
+            include_str!("stepper.js")
+        ),
         data: tree::data(&overview.outline),
     }
 }

@@ -134,4 +134,15 @@ pub const SCENES: &[Scene] = &[
         variables: SIMULATED_GPU,
         play: simulated::driver_hang,
     },
+    Scene {
+        name: "miscompile",
+        summary: "the driver compiles a remainder as a division",
+        simulated: true,
+        variables: &[
+            ("CRASHTRACE_GUARD", "all"),
+            // From OpUMod to OpUDiv.
+            ("CRASHTRACE_SIM_MISCOMPILE", "ring.comp:137:134"),
+        ],
+        play: simulated::miscompile,
+    },
 ];

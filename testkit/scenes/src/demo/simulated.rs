@@ -114,3 +114,24 @@ pub fn driver_hang(variant: Variant) -> Result<()> {
     sim.wait_until_stalled()?;
     time_out(&game, fence)
 }
+
+/// The shader is sound. Only a layer below that changes it makes it go wrong.
+pub fn miscompile(variant: Variant) -> Result<()> {
+    const CAPACITY: u32 = 62;
+    let game = Game::new(Options::default())?;
+    let gpu = &game.gpu;
+    let ring = gpu.buffer("spark ring", 4 * (2 + u64::from(CAPACITY)))?;
+    let claimed = match variant {
+        Variant::Bug => CAPACITY,
+        Variant::LookAlike => 2 * CAPACITY,
+    };
+    ring.write(0, &[1000 * claimed + claimed - 8, claimed]);
+    let layout = gpu.set_layout(&[vk::DescriptorType::STORAGE_BUFFER], Default::default())?;
+    let set = gpu.descriptor_set("sparks", layout)?;
+    gpu.write_storage_buffer(set, 0, &ring);
+    let pipeline = gpu.compute("append sparks", shaders::RING_COMP, &[layout])?;
+    let frame = game.frame("sparks", |c| {
+        c.bind(&pipeline).bind_set(&pipeline, set).dispatch(1, 1, 1);
+    })?;
+    Ok(gpu.wait_patiently(gpu.submit(&[frame])?)?)
+}

@@ -3,11 +3,12 @@
 pub mod compiling;
 pub mod note;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crashtrace_dump::{GuardFinding, SignalOrigin, Snapshot, Trigger};
+use crashtrace_dump::{GuardFinding, GuardFindingKind, SignalOrigin, Snapshot, Trigger};
 use crashtrace_manifest::Guard as Setting;
-use note::{Crash, Note};
+use note::{Chosen, Crash, Note};
 use parking_lot::Mutex;
 
 use crate::vk::{Instance, launcher, log, os};
@@ -141,10 +142,33 @@ fn key_of(finding: &GuardFinding) -> String {
     )
 }
 
-/// Whether an earlier run has dumped this finding, and no new dump is needed.
-pub(super) fn is_on_file(path: &Path, finding: &GuardFinding) -> bool {
+fn choice_of(finding: &GuardFinding) -> Chosen {
+    Chosen {
+        finding: key_of(finding),
+        invocation: std::array::from_fn(|at| *finding.invocation.get(at).unwrap_or(&0)),
+    }
+}
+
+/// Whether an earlier run has dumped this finding, and no new dump is needed. `chosen` has the
+/// invocations whose long logs this run is to bring.
+pub(super) fn is_on_file(
+    path: &Path,
+    chosen: &BTreeMap<String, Chosen>,
+    finding: &GuardFinding,
+) -> bool {
     let key = key_of(finding);
+    if finding.kind == GuardFindingKind::Breakpoint
+        || chosen.get(&finding.shader) == Some(&choice_of(finding))
+    {
+        return false;
+    }
     let name = change(path, |note| {
+        // The chosen one may never go wrong again.
+        if let Some(Some(waiting)) = note.chosen_in(&finding.shader)
+            && waiting.finding == key
+        {
+            *waiting = choice_of(finding);
+        }
         note.add_finding(&finding.shader, &key, None);
         note.dump_of(&finding.shader, &key).cloned()
     });
@@ -174,6 +198,13 @@ pub(super) fn note_findings<'a>(
 ) {
     let name = dump.file_name().and_then(|name| name.to_str());
     change(path, |note| {
-        findings.for_each(|it| note.add_finding(&it.shader, &key_of(it), name))
+        for it in findings.filter(|it| it.kind != GuardFindingKind::Breakpoint) {
+            note.add_finding(&it.shader, &key_of(it), name);
+            match (note.chosen_in(&it.shader), &it.recording) {
+                (Some(chosen), Some(log)) if log.is_chosen_next => *chosen = Some(choice_of(it)),
+                (Some(chosen), _) => drop(chosen.take_if(|chosen| chosen.finding == key_of(it))),
+                _ => {}
+            }
+        }
     });
 }

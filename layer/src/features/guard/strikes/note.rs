@@ -72,6 +72,15 @@ struct NotedShader {
     findings: BTreeMap<String, String>,
     /// Runs that ended while the driver compiled its guarded form.
     deaths: u32,
+    chosen: Option<Chosen>,
+}
+
+/// An invocation that read more than a short log holds before that finding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Chosen {
+    pub finding: String,
+    pub invocation: [u32; 3],
 }
 
 pub fn path(folder: &Path, application: &Application) -> PathBuf {
@@ -221,6 +230,17 @@ impl Note {
                     .map(|it| (finding.into(), it.into())),
             );
         }
+    }
+
+    /// By hash.
+    pub fn chosen(&self) -> BTreeMap<String, Chosen> {
+        let entry = |it: &NotedShader| Some((it.hash.clone(), it.chosen.clone()?));
+        self.shaders.iter().filter_map(entry).collect()
+    }
+
+    pub fn chosen_in(&mut self, hash: &str) -> Option<&mut Option<Chosen>> {
+        let entry = self.shaders.iter_mut().find(|entry| entry.hash == hash)?;
+        Some(&mut entry.chosen)
     }
 
     pub fn count_death(&mut self, was_compiling: impl Fn(&str) -> bool) {

@@ -6,6 +6,7 @@ mod descriptor_cost;
 mod guard;
 mod overhead;
 mod profile;
+mod replay;
 mod second_strike;
 mod shader_cost;
 mod stack_cost;
@@ -30,6 +31,8 @@ enum Check {
     Descriptors,
     /// Shows what guards find in harmless mistakes, and times guarded shaders
     Guard,
+    /// Times a lighting shader that keeps logs, or replays each of --specimens from a breakpoint
+    Replay,
     /// Guards a finite loop past the limit by default, and reads its note while it runs
     SecondStrike,
     /// Times an action and a free with each choice of cpu_stacks
@@ -69,6 +72,9 @@ struct Args {
     /// Time the GPU-assisted mode of the Khronos layer beside the guards
     #[arg(long)]
     gpu_assisted: bool,
+    /// A folder of shaders that the tests have left in target/tmp/specimens
+    #[arg(long)]
+    specimens: Option<PathBuf>,
     /// Keep the dumps in this folder
     #[arg(long)]
     out: Option<PathBuf>,
@@ -166,6 +172,7 @@ fn main() -> Result<ExitCode> {
         (true, Check::Descriptors) => descriptor_cost::run(&args).map(|()| true)?,
         (true, Check::Stacks) => stack_cost::run(&args).map(|()| true)?,
         (true, Check::Profile) => profile::run(&args)?,
+        (true, Check::Replay) => replay::run(&args)?,
         (true, Check::SecondStrike) => second_strike::run(&args)?,
         (true, Check::Shaders) => shader_cost::run(&args).map(|()| true)?,
     };
@@ -192,6 +199,10 @@ fn run_configurations(args: &Args) -> Result<bool> {
             }
             if args.check == Check::Guard {
                 guard::configure(&mut child);
+            }
+            if args.check == Check::Replay {
+                // Each device gets a folder of its own, by a setting that the environment would override.
+                child.env_remove("CRASHTRACE_OUTPUT_DIR");
             }
             passed &= child.status()?.success();
         }

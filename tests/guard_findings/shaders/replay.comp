@@ -1,0 +1,56 @@
+#version 460
+#extension GL_EXT_buffer_reference : require
+
+layout(local_size_x = 8) in;
+layout(constant_id = 3) const uint CASE = 99;
+
+layout(binding = 0) buffer Data { uint words[]; } data;
+layout(buffer_reference) buffer Words { uint words[]; };
+layout(push_constant) uniform Push { Words pointer; uint forty; };
+
+struct Cell { uint row; vec2 centre; };
+
+shared uint contested;
+
+uint offset_of(Cell cell) {
+    return cell.row * 3u; // @product
+}
+
+void main() {
+    uint who = gl_GlobalInvocationID.x; // @first
+    if (CASE == 0) {
+        Cell cell = Cell(data.words[who], vec2(0.5, 1.5)); // @read
+        uint index = offset_of(cell) + forty; // @sum
+        data.words[index + 100u] = who; // @overrun
+    } else if (CASE == 1) {
+        uint sum = 0u;
+        for (uint i = 0u; i < forty; i++) {
+            sum += data.words[8u + i]; // @round
+        }
+        if (who == 5u) data.words[sum] = 1u; // @late
+    } else if (CASE == 2) {
+        uint index = data.words[who] + 100u;
+        if (index <= 255u) { // @test
+            data.words[index] = 1u;
+        }
+    } else if (CASE == 3) {
+        data.words[uint(float(forty) * 100.0)] = 1u;
+    } else if (CASE == 4) {
+        data.words[(1000u << forty) | 1024u] = 1u;
+    } else if (CASE == 5) {
+        uint unset;
+        if (forty == 0u) unset = 1u;
+        data.words[unset | 1024u] = 1u;
+    } else if (CASE == 6) {
+        contested = who;
+        data.words[contested + atomicAdd(data.words[9], 1u) + 1000u] = 1u;
+    } else if (CASE == 7) {
+        pointer.words[pointer.words[who]] = who; // @pointer
+    } else if (CASE == 8) {
+        uint table[4];
+        for (uint i = 0u; i < forty; i++) {
+            table[i] = i;
+        }
+        data.words[who] = table[who & 3u];
+    }
+}
