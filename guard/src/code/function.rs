@@ -1,7 +1,7 @@
 //! A function as blocks of instructions.
 
 use crashtrace_dump::CodeSite;
-use crashtrace_shaderdb::reader::{Reader, opcode_name};
+use crashtrace_shaderdb::reader::{Reader, debug_op, opcode_name};
 use rspirv::grammar::reflect::is_block_terminator;
 use rspirv::spirv::Op;
 
@@ -71,6 +71,13 @@ impl Inst {
         )
     }
 
+    /// A `DebugFunctionDefinition`, which has to stay in its function's first block.
+    fn describes_function(&self) -> bool {
+        self.op == Op::ExtInst
+            && self.site.is_none()
+            && self.arg(1) == debug_op::FUNCTION_DEFINITION
+    }
+
     /// Value and predecessor, of a phi.
     pub fn incoming(&self) -> impl Iterator<Item = (u32, u32)> {
         self.args.chunks_exact(2).map(|pair| (pair[0], pair[1]))
@@ -97,9 +104,12 @@ impl Block {
         &self.insts[self.insts.len() - 1]
     }
 
-    /// Where code can be added first: after the phis and the variables.
+    /// Where code can be added first: after the phis, the variables and the function's description.
     pub fn start(&self) -> usize {
-        let leads = |it: &Inst| matches!(it.op, Op::Phi | Op::Variable | Op::UntypedVariableKHR);
+        let leads = |it: &Inst| {
+            it.describes_function()
+                || matches!(it.op, Op::Phi | Op::Variable | Op::UntypedVariableKHR)
+        };
         self.insts.iter().rposition(leads).map_or(0, |at| at + 1)
     }
 
@@ -184,6 +194,11 @@ impl Function {
         }
         let first = head.first().filter(|_| !blocks.is_empty());
         let first = first.ok_or(Refusal::Invalid("a function has no body"))?;
+        let entry = &mut blocks[0];
+        if let Some(at) = entry.insts.iter().position(Inst::describes_function) {
+            let description = entry.insts.remove(at);
+            entry.insts.insert(entry.start(), description);
+        }
         Ok(Self {
             index: index as u32,
             id: first.id,

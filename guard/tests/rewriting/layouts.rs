@@ -72,7 +72,10 @@ fn a_half_float_that_is_only_copied_is_never_converted() {
         void main() { halves[0] = halves[at]; }";
     let tools = Tools::system();
     let module = tools.glslang_files(&[("a.comp", text.as_bytes())], "--target-env vulkan1.1");
-    let guarded = instrument(&module, &options(&entry(&module))).unwrap();
+    // A log takes a widened copy, which the shader never uses.
+    let mut options = options(&entry(&module));
+    options.logs = None;
+    let guarded = instrument(&module, &options).unwrap();
     let code = bytes(&guarded.code);
     tools.validate_with(&code, environment(&module)).unwrap();
     assert_eq!(guarded.checks.count(), 3);

@@ -35,7 +35,7 @@ fn options(entry: &EntryPoint) -> Options {
     let mut options = Options::new(&entry.name, stage, 0x7f12_3456_7000, 1);
     options.context_set = Some(FREE_SET);
     options.loop_limit = 1000;
-    options.logs = Some(0x7f12_3460_0000);
+    (options.logs, options.chosen) = (Some(0x7f12_3460_0000), Some([1, 0, 0]));
     options
 }
 

@@ -83,7 +83,7 @@ pub(super) fn run(device: &Arc<WatchedDevice>, cause: &Cause, author: &Author) -
     );
     if !cause.is_provisional && author.is_wanted() {
         draft.complaints.dedup();
-        tell_user(cause.trigger, &path, &draft.complaints);
+        tell_user(cause, &path, &draft.complaints);
         callbacks::announce(device, &draft.in_flight, cause.trigger, path.as_deref());
     }
     path
@@ -373,7 +373,7 @@ pub(super) fn run_without_device(instance: &Instance, hardware: &Hardware, cause
     let complaint = (author.write(&dump, &instance.settings.output_dir))
         .unwrap_or_else(|it| Some(it.to_string()));
     author.path().iter().for_each(|path| make_room_for(path));
-    tell_user(cause.trigger, &author.path(), complaint.as_slice());
+    tell_user(cause, &author.path(), complaint.as_slice());
 }
 
 /// From the file, which has all that the callbacks gave.
@@ -399,8 +399,9 @@ pub(super) fn mark_recovered(instance: &Arc<Instance>, Recovery { path, after, b
     memory::set_reserve_aside();
 }
 
-fn tell_user(trigger: Trigger, path: &Option<PathBuf>, complaints: &[String]) {
-    let what = match trigger {
+fn tell_user(cause: &Cause, path: &Option<PathBuf>, complaints: &[String]) {
+    let what = match cause.trigger {
+        Trigger::Guard if cause.findings.are_breakpoints() => "a shader reached the breakpoint",
         Trigger::DeviceLost => "the device was lost",
         Trigger::Reset => "the driver cut work short in a reset",
         Trigger::Watchdog => "submitted work shows no progress",

@@ -70,6 +70,10 @@ impl Replay<'_> {
             chain.append(&mut rest);
             starts.push(self.condition.node);
         }
+        // The report has the address itself.
+        if chain.len() > 1 && chain[0].name.is_none() && self.finding.address.is_some() {
+            chain.remove(0);
+        }
         if chain.len() > MAX_LINKS {
             chain.drain(MAX_LINKS / 2..chain.len() - MAX_LINKS / 2);
         }

@@ -252,7 +252,16 @@ impl Replay<'_> {
             .start
             .and_then(|start| variable.get(start..start + size))
         {
-            Some(cells) => Ok(cells.iter().map(|it| it.at_best(at.trust)).collect()),
+            Some(cells) => {
+                let mut cells = Vec::from_iter(cells.iter().map(|it| it.at_best(at.trust)));
+                // Through a parameter it has another name than it was stored under.
+                if !matches!(place.base, Base::Id(id) if id == place.variable) {
+                    for (number, cell) in (0..).zip(&mut cells) {
+                        *cell = self.trace(*cell, NodeKind::Stored(at.place, number), &[*cell]);
+                    }
+                }
+                Ok(cells)
+            }
             None => {
                 self.is_in_doubt = true;
                 self.blank(ty, Trust::Undefined)

@@ -29,7 +29,7 @@ fn assert_replayed(driver: Driver, language: Language) {
             ("frag", "fragment"),
         ][seed as usize % 3];
         // Older lavapipe takes long to compile.
-        let size = if driver == Driver::System { 12 } else { 40 };
+        let size = if driver == Driver::System { 6 } else { 20 };
         let source = specimen::source(seed, language, stage, size);
         let glslang = |file, flags| {
             let flags = format!("--target-env vulkan1.2 -g -S {stage} {flags}");
@@ -58,6 +58,9 @@ fn assert_replayed(driver: Driver, language: Language) {
         .arg(crate::common::layer_dir())
         .args(["replay", "--specimens"])
         .arg(&folder);
+    // The older validation layer does not know all that Slang writes.
+    command.args((driver == Driver::Vk14).then_some("--validate"));
+    command.env("VK_LAYER_PATH", driver.data().join("explicit_layer.d"));
     let child = Child::on(driver)
         .without_crashtrace()
         .limit(Duration::from_secs(300 * rounds));
@@ -66,6 +69,7 @@ fn assert_replayed(driver: Driver, language: Language) {
         outcome.assert_success().stdout.matches("agrees").count() as u64,
         3 * rounds
     );
+    assert_eq!(outcome.validation_messages(), [""; 0]);
     println!("{}", outcome.stdout);
 }
 

@@ -83,7 +83,15 @@ pub fn source(seed: u64, language: Language, stage: &str, size: u32) -> String {
     let renamed = HLSL_NAMES.split(", ").map(|it| format!("#define {it}\n"));
     let (prelude, is_glsl) = match language {
         Language::Glsl => (GLSL.into(), true),
-        _ => (HLSL.to_owned() + &String::from_iter(renamed), false),
+        Language::Hlsl => (HLSL.to_owned() + &String::from_iter(renamed), false),
+        // Its own vertex id would need the feature shaderDrawParameters.
+        Language::Slang => (
+            format!(
+                "{HLSL}{}#define SV_VertexID SV_VulkanVertexID\n",
+                String::from_iter(renamed)
+            ),
+            false,
+        ),
     };
     let pixel = "uint(position.x) + 4u * uint(position.y)";
     let (head, who, tail) = match (stage, is_glsl) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crashtrace_dump::{DescriptorSlot, GuardFinding, Trigger};
+use crashtrace_dump::{DescriptorSlot, GuardFinding, GuardFindingKind, Trigger};
 use crashtrace_guard::root;
 use rustc_hash::FxHashMap;
 
@@ -117,6 +117,12 @@ impl GuardedSubmission {
 
     pub(super) fn is_pending(&self, device: &TrackedDevice) -> bool {
         device.pending.contains(self.queue, self.submission.serial)
+    }
+}
+
+impl Findings {
+    pub fn are_breakpoints(&self) -> bool {
+        (self.found.iter()).all(|it| it.details.kind == GuardFindingKind::Breakpoint)
     }
 }
 
