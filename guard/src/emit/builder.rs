@@ -311,7 +311,7 @@ impl<'m> Builder<'m> {
         written
     }
 
-    /// The value of whichever side runs.
+    /// The value of whichever side runs, or 0 with a type of 0.
     pub fn choose(
         &self,
         condition: u32,
@@ -327,6 +327,9 @@ impl<'m> Builder<'m> {
         self.begin(second);
         let second = [otherwise(), self.go_to(merge)];
         self.begin(merge);
-        self.op(Op::Phi, ty, [first, second].as_flattened())
+        match ty {
+            0 => 0,
+            _ => self.op(Op::Phi, ty, [first, second].as_flattened()),
+        }
     }
 }

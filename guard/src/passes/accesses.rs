@@ -81,7 +81,31 @@ fn operands(r: &Rewriter<'_>, inst: &Inst) -> Vec<Operand> {
 }
 
 impl Pass<'_> {
+    /// An access that is plainly sound passes one branch, and only any other all that a check takes.
     fn guard(&mut self, pos: Pos, inst: &Inst, operands: &[Operand]) {
+        let (r, b) = (self.r, self.r.b);
+        let has_phi = inst.id == 0 || r.types.has_null(inst.ty) && !r.must_run(inst);
+        let is_sound = match operands.first().map(|it| &it.target) {
+            Some(Target::Indexed(indexed)) if has_phi && operands.len() == 1 => {
+                indexed.is_plainly_sound(r)
+            }
+            _ => None,
+        };
+        let Some(is_sound) = is_sound else {
+            return self.check_and_run(pos, inst, operands);
+        };
+        let checked = || {
+            let copy = b.copy(inst);
+            self.check_and_run(pos, &copy, operands);
+            copy.id
+        };
+        let value = b.choose(is_sound, inst.ty, || r.run(inst, None), checked);
+        if inst.id != 0 {
+            b.push(Inst::new(Op::CopyObject, inst.ty, inst.id, &[value]));
+        }
+    }
+
+    fn check_and_run(&mut self, pos: Pos, inst: &Inst, operands: &[Operand]) {
         let (r, b) = (self.r, self.r.b);
         let checks = operands.iter().filter_map(|it| self.check(pos, inst, it));
         let allowed = checks.reduce(|first, second| b.and(first, second));

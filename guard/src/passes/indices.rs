@@ -143,6 +143,34 @@ impl Indexed {
         }
     }
 
+    /// Whether the cached word of its slot lets it through: a test with no branch in it, which spares
+    /// nearly every access the several that its verdicts take.
+    pub fn is_plainly_sound(&self, r: &Rewriter<'_>) -> Option<u32> {
+        let Self::Buffer {
+            descriptor, path, ..
+        } = self
+        else {
+            return None;
+        };
+        let (b, slot) = (r.b, r.cached_slot_state(*descriptor)?);
+        let (word, whose) = (slot.word?, [slot.element, slot.binding]);
+        let mut verdicts = Vec::from_iter(slot.verdict);
+        let mut is_told = b.truth(true);
+        if let Some(path) = path {
+            verdicts.extend(path.declared(r, problem::BUFFER_INDEX, whose));
+            verdicts.push(path.against_range(r, word, None, whose));
+            // With no range in the word, the driver has to be asked for the length.
+            if path.open.as_ref().is_some_and(|it| it.member.is_some()) {
+                is_told = b.is_not(word, Slot::VALID);
+            }
+        }
+        Some(
+            verdicts
+                .iter()
+                .fold(is_told, |all, it| b.and(all, b.is(it.problem, 0))),
+        )
+    }
+
     pub fn verdicts(&self, r: &Rewriter<'_>) -> Vec<Verdict> {
         let b = r.b;
         let (descriptor, block, path) = match self {

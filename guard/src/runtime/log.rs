@@ -221,11 +221,10 @@ impl Log {
 
     /// Ends it here if the condition holds: a replay would not go the way that the invocation does.
     pub fn cut_if(&self, b: &Builder<'_>, condition: u32) {
-        let (cut, here) = (b.load(b.uint, self.cut), self.length(b, b.constant(1)));
-        b.store(
-            self.cut,
-            b.select(b.and(condition, b.is(cut, 0)), here, cut),
-        );
+        b.when(condition, || {
+            let (cut, here) = (b.load(b.uint, self.cut), self.length(b, b.constant(1)));
+            b.store(self.cut, b.select(b.is(cut, 0), here, cut));
+        });
     }
 
     /// Gives the checksum so far.

@@ -92,7 +92,33 @@ impl Rewriter<'_> {
         binding.is_some_and(|it| self.has_table(it.0) || self.declared_length(descriptor).is_some())
     }
 
+    /// A word that says the slot is unusable is a fresh one.
     pub fn slot_state(&self, descriptor: Descriptor) -> Option<SlotState> {
+        self.state_by(descriptor, |position| {
+            let (b, fresh) = (self.b, || self.read_slot(Reads::Fresh, position));
+            if self.first_reads() == Reads::Fresh {
+                return fresh();
+            }
+            let cached = self.cached_word(descriptor, position);
+            let is_unusable = b.less(cached, b.constant(Slot::EMPTY));
+            b.choose(is_unusable, b.uint, fresh, || cached)
+        })
+    }
+
+    /// With no branch, and good only to let an access through. `None` where that would save nothing.
+    pub fn cached_slot_state(&self, descriptor: Descriptor) -> Option<SlotState> {
+        let (set, _) = self.binding_of(descriptor.variable)?;
+        (self.first_reads() == Reads::Cached && self.has_table(set)).then_some(())?;
+        self.state_by(descriptor, |position| {
+            self.cached_word(descriptor, position)
+        })
+    }
+
+    fn state_by(
+        &self,
+        descriptor: Descriptor,
+        read: impl FnOnce(SlotPosition) -> u32,
+    ) -> Option<SlotState> {
         let b = self.b;
         let (set, number) = self.binding_of(descriptor.variable)?;
         let binding = self.binding_index((set, number));
@@ -110,7 +136,7 @@ impl Rewriter<'_> {
         if self.has_table(set) {
             let count = b.load(b.uint, self.count_cell(set, number, binding));
             bound = Some(bound.map_or(count, |declared| b.min(declared, count)));
-            word = Some(self.slot_word(descriptor, position));
+            word = Some(read(position));
         }
         let verdict = bound.map(|bound| {
             let by_state = word.map_or(b.constant(0), |word| {
@@ -161,17 +187,12 @@ impl Rewriter<'_> {
         verdict
     }
 
-    /// A word that says the slot is unusable is a fresh one.
-    fn slot_word(&self, descriptor: Descriptor, position: SlotPosition) -> u32 {
+    fn cached_word(&self, descriptor: Descriptor, position: SlotPosition) -> u32 {
         let b = self.b;
-        let fresh = || self.read_slot(Reads::Fresh, position);
-        if self.first_reads() == Reads::Fresh {
-            return fresh();
-        }
         let fixed = descriptor
             .index
             .map_or(Some(0), |it| self.types.module.constant(it));
-        let cached = match fixed.map(|it| it as u32) {
+        match fixed.map(|it| it as u32) {
             Some(fixed) => {
                 let element = b.constant(fixed);
                 let read = || {
@@ -190,9 +211,7 @@ impl Rewriter<'_> {
                 )
             }
             None => self.read_slot(Reads::Cached, position),
-        };
-        let is_unusable = b.less(cached, b.constant(Slot::EMPTY));
-        b.choose(is_unusable, b.uint, fresh, || cached)
+        }
     }
 
     fn binding_index(&self, binding: (u32, u32)) -> u32 {

@@ -31,7 +31,7 @@ struct Rig {
 
 pub fn run(args: &Args) -> Result<bool> {
     let folder = PathBuf::from(std::env::var_os("CRASHTRACE_OUTPUT_DIR").context("no folder")?);
-    leave_note(&folder)?;
+    leave_note(&folder, shaders::TALLY_COMP)?;
     let gpu = args.open(true)?;
     let rig = Rig {
         tally: gpu.compute("tally", shaders::TALLY_COMP, &[])?,
@@ -73,11 +73,8 @@ pub fn run(args: &Args) -> Result<bool> {
 }
 
 /// As an earlier crash would have.
-fn leave_note(folder: &Path) -> Result<()> {
-    let (hash, now) = (
-        ShaderHash::of(shaders::TALLY_COMP),
-        SystemTime::UNIX_EPOCH.elapsed()?,
-    );
+pub fn leave_note(folder: &Path, shader: &[u8]) -> Result<()> {
+    let (hash, now) = (ShaderHash::of(shader), SystemTime::UNIX_EPOCH.elapsed()?);
     let note = json!({ "version": 1, "shaders": [{ "hash": hash.to_string(), "unix_time": now.as_secs() }] });
     std::fs::create_dir_all(folder)?;
     Ok(std::fs::write(

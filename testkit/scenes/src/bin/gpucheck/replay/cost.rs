@@ -22,6 +22,7 @@ struct Rig {
     pipeline: Pipeline,
     set: vk::DescriptorSet,
     pixels: Buffer,
+    compile_ms: f64,
 }
 
 impl Rig {
@@ -37,8 +38,10 @@ impl Rig {
         let set = gpu.descriptor_set("lighting", layout)?;
         gpu.write_storage_buffer(set, 0, &lights);
         gpu.write_storage_buffer(set, 1, &pixels);
+        let start = Instant::now();
         Ok(Self {
             pipeline: gpu.compute("lighting", shaders::LIGHTING_COMP, &[layout])?,
+            compile_ms: start.elapsed().as_secs_f64() * 1e3,
             name,
             gpu,
             set,
@@ -86,20 +89,24 @@ pub fn run(args: &Args) -> Result<()> {
         .as_deref()
         .unwrap_or(scratch.path())
         .to_string_lossy();
-    let sides: [(_, &[_]); 5] = [
+    let noted = scratch.path().join("noted");
+    crate::second_strike::leave_note(&noted, shaders::LIGHTING_COMP)?;
+    let (noted, kept) = (
+        (c"output_dir", &*noted.to_string_lossy()),
+        (c"output_dir", &*folder),
+    );
+    let sides: [(_, &[_]); 6] = [
         ("no layer", &[]),
+        ("second strike, values=none", &[noted, (c"values", "none")]),
+        ("second strike, recording", &[noted]),
+        ("guard=HASH, recording", &[(c"guard", &*hash)]),
         (
-            "guard, values=none",
-            &[(c"guard", &*hash), (c"values", "none")],
-        ),
-        ("recording guard", &[(c"guard", &*hash)]),
-        (
-            "the same, and one invocation chosen",
-            &[(c"break", "lighting.comp:42@7"), (c"output_dir", &folder)],
+            "break, one invocation chosen",
+            &[(c"break", "lighting.comp:42@7"), kept],
         ),
         (
-            "break with none chosen",
-            &[(c"break", "lighting.comp:42"), (c"output_dir", &folder)],
+            "break, none chosen",
+            &[(c"break", "lighting.comp:42"), kept],
         ),
     ];
     let rigs = sides.map(|(name, settings)| Rig::new(name, super::open(args, settings)?));
@@ -133,7 +140,12 @@ pub fn run(args: &Args) -> Result<()> {
     );
     let times = Vec::from_iter(samples.into_iter().map(median));
     for (rig, ms) in rigs.iter().zip(&times) {
-        println!("{:40} {ms:7.3} ms {:5.2}x", rig.name, ms / times[0]);
+        println!(
+            "{:40} {ms:7.3} ms {:5.2}x, made in {:.0} ms",
+            rig.name,
+            ms / times[0],
+            rig.compile_ms
+        );
     }
     for rig in &rigs {
         ensure!(

@@ -24,10 +24,12 @@ pub fn run(args: &Args, folder: &Path) -> Result<bool> {
     let (mut paths, _) = find_spirv_files(folder);
     ensure!(!paths.is_empty(), "{} holds no .spv file", folder.display());
     paths.sort();
+    // It keeps the driver loaded. NVIDIA's cannot be loaded more than some 30 times in a process.
+    let keeper = super::open(args, &[])?;
     let mut passed = true;
     for path in paths {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        match check(args, &std::fs::read(&path)?, &name) {
+        match check(args, &std::fs::read(&path)?, &name, keeper.is_cpu()) {
             Ok(line) => println!("{name}: {line}"),
             Err(error) => {
                 println!("{name}: FAILED: {error:#}");
@@ -38,7 +40,7 @@ pub fn run(args: &Args, folder: &Path) -> Result<bool> {
     Ok(passed)
 }
 
-fn check(args: &Args, code: &[u8], name: &str) -> Result<String> {
+fn check(args: &Args, code: &[u8], name: &str, is_cpu: bool) -> Result<String> {
     let module = Module::parse(code)?;
     let entry = module
         .entry_points()
@@ -62,11 +64,20 @@ fn check(args: &Args, code: &[u8], name: &str) -> Result<String> {
     ];
     let expected = play(&super::open(args, &[])?, code, entry.stage)?;
     let actual = play(&super::open(args, &settings)?, code, entry.stage)?;
-    let changed = expected.iter().zip(&actual).position(|(a, b)| a != b);
-    ensure!(
-        changed.is_none(),
-        "recording changed result word {changed:?}"
-    );
+    let unchanged = match rounded_otherwise(&expected, &actual)? {
+        0 => String::new(),
+        count => {
+            ensure!(!is_cpu, "recording changed {count} results");
+            let plain = [(c"guard", "all"), (c"values", "none"), settings[1]];
+            let by_guard = rounded_otherwise(
+                &expected,
+                &play(&super::open(args, &plain)?, code, entry.stage)?,
+            )?;
+            format!(
+                "; {count} floats round otherwise than with no layer, and {by_guard} with a guard that keeps no log"
+            )
+        }
+    };
 
     let path = dumps_in(scratch.path())?.pop().context("it left no dump")?;
     if let Some(out) = &args.out {
@@ -90,9 +101,24 @@ fn check(args: &Args, code: &[u8], name: &str) -> Result<String> {
     ensure!(agreement == Agreement::Agrees, "{agreement:?}, {ending:?}");
     let words = finding.recording.as_ref().map_or(0, |it| it.words.len());
     Ok(format!(
-        "agrees, a log of {words} words, {}",
+        "agrees, a log of {words} words, {}{unchanged}",
         compare(&writes, &actual)?
     ))
+}
+
+/// How many floats differ in their last bits, as when a compiler fuses other operations.
+fn rounded_otherwise(expected: &[u32], actual: &[u32]) -> Result<usize> {
+    let pairs = expected.iter().zip(actual).enumerate();
+    let changed = Vec::from_iter(pairs.filter(|(_, (a, b))| a != b));
+    for (at, (a, b)) in &changed {
+        let [x, y] = [a, b].map(|it| f32::from_bits(**it));
+        let is_close = x.abs() > 1e-3 && x.abs() < 1e3 && (x - y).abs() <= 4e-6 * x.abs().max(1.0);
+        ensure!(
+            is_close,
+            "the guard changed result word {at} from {a:#x} ({x}) to {b:#x} ({y})"
+        );
+    }
+    Ok(changed.len())
 }
 
 fn compare(writes: &[Written], actual: &[u32]) -> Result<String> {
