@@ -77,8 +77,8 @@ choices!(Embed = Full {
 });
 
 choices!(Values = Needed {
-    Needed "needed" "The words of mapped memory that the suspects' addresses, indices and loops depend on, 4 KiB at most, and the values that a guard captured.",
-    None "none" "Neither. Push constants and the arguments of commands, indirect ones too, stay.",
+    Needed "needed" "The words of mapped memory that the suspects' addresses, indices and loops depend on, 4 KiB at most, the values that a guard captured, and the log of what its invocation read.",
+    None "none" "None of these. Push constants and the arguments of commands, indirect ones too, stay.",
 });
 
 choices!(CpuStacks = Auto {

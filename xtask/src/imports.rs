@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const CHECKED: [&str; 3] = ["analysis/src", "layer/src", "src"];
+const CHECKED: [&str; 4] = ["analysis/src", "layer/src", "replay/src", "src"];
 
 /// A path from the crate's root.
 type Module = Vec<String>;

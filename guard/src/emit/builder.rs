@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 
 use crashtrace_shaderdb::reader::Reader;
-use rspirv::spirv::{Capability, Decoration, Op, StorageClass};
+use rspirv::spirv::{Capability, Decoration, LoopControl, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
 use crate::code::{Inst, Types};
@@ -309,6 +309,29 @@ impl<'m> Builder<'m> {
         self.go_to(merge);
         self.begin(merge);
         written
+    }
+
+    /// A loop from 0 to below `end`, which is above 0. It may run only once in an invocation.
+    pub fn count_up(&self, end: u32, step: u32, body: impl FnOnce(u32)) {
+        let counter = self.cell(self.uint);
+        let [header, first, latch, merge] = [(); 4].map(|()| self.id());
+        self.go_to(header);
+        self.begin(header);
+        self.effect(
+            Op::LoopMerge,
+            &[merge, latch, LoopControl::DONT_UNROLL.bits()],
+        );
+        self.go_to(first);
+        self.begin(first);
+        let at = self.load(self.uint, counter);
+        body(at);
+        self.go_to(latch);
+        self.begin(latch);
+        let next = self.plus(at, step);
+        self.store(counter, next);
+        let repeats = self.less(next, self.constant(end));
+        self.effect(Op::BranchConditional, &[repeats, header, merge]);
+        self.begin(merge);
     }
 
     /// The value of whichever side runs, or 0 with a type of 0.

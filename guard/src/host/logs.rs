@@ -16,7 +16,7 @@ pub const SHORT: u32 = 64;
 /// The most that [`Options::short_log`](crate::Options::short_log) may be.
 pub const LONGEST_SHORT: u32 = 256;
 /// Words are added up to this many at a time, so a log may run that far past its limit.
-pub(crate) const BATCH: usize = 8;
+pub(crate) const BATCH: usize = 16;
 
 pub(crate) const MAX_CONSTANT_WORDS: usize = 64;
 /// The checksum takes in the log, the constants, and then the header's other words.
@@ -47,7 +47,7 @@ pub(crate) fn find(word: impl Fn(usize) -> u32, key: u32, constant_words: usize)
     let read =
         |first: usize, count: usize| Vec::from_iter((start + first..).take(count).map(&word));
     let header = read(0, page::IS_LONG + 1);
-    let stored = (header[page::STORED] as usize).min(LONG as usize + 2 * BATCH);
+    let stored = (header[page::STORED] as usize).min(PAGE_WORDS as usize - page::LOG);
     let (mut words, constants) = (
         read(page::LOG, stored),
         read(page::CONSTANTS, constant_words),

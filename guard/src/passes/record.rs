@@ -1,17 +1,34 @@
 //! Adds to the log what the replay's plan asks for.
 //!
-//! Values wait until a block ends or a few have gathered, so that they share one test for room.
+//! Values wait until a few have gathered or ways meet, so that they share one test for room.
 
 use crashtrace_replay::{Logged, Part, Plan};
 use crashtrace_shaderdb::Site;
 use rspirv::spirv::Op;
 
 use crate::code::{Inst, Pos, Scalar};
-use crate::host::logs::{BATCH, MAX_CONSTANT_WORDS};
+use crate::host::logs::MAX_CONSTANT_WORDS;
 use crate::runtime::{Log, Rewriter};
 
-/// A value, and one scalar of it.
-type Waiting<'a> = (&'a Inst, &'a Part);
+/// That many words wait no longer, since each takes a register.
+const ENOUGH: u32 = 8;
+
+#[derive(Clone, Copy)]
+enum Waiting<'a> {
+    /// One scalar of a result.
+    Part(&'a Inst, &'a Part),
+    /// With its type.
+    Condition(u32, u32),
+}
+
+impl Waiting<'_> {
+    fn scalar_type(&self) -> u32 {
+        match *self {
+            Self::Part(_, part) => part.ty,
+            Self::Condition(_, ty) => ty,
+        }
+    }
+}
 
 /// Gives the log, and the function that has to run before the invocation ends.
 pub(crate) fn record(r: &Rewriter<'_>, mut plan: Plan, pages: u64) -> (Log, u32) {
@@ -25,8 +42,13 @@ pub(crate) fn record(r: &Rewriter<'_>, mut plan: Plan, pages: u64) -> (Log, u32)
     let mut log = r.new_log(pages);
     for (index, function) in r.program.functions.iter().enumerate() {
         let blocks = 0..function.blocks.len();
+        let mut left = vec![Vec::new(); blocks.len()];
         for block in blocks.filter(|it| r.program.cfgs[index].is_reachable(*it)) {
-            record_block(r, &plan, &mut log, index, block);
+            let waiting = match r.program.cfgs[index].predecessors[block][..] {
+                [only] => left[only].clone(),
+                _ => Vec::new(),
+            };
+            left[block] = record_block(r, &plan, &mut log, (index, block), waiting);
         }
     }
     let mut room = MAX_CONSTANT_WORDS as u32;
@@ -49,7 +71,14 @@ pub(crate) fn record(r: &Rewriter<'_>, mut plan: Plan, pages: u64) -> (Log, u32)
     (log, hand_over)
 }
 
-fn record_block(r: &Rewriter<'_>, plan: &Plan, log: &mut Log, function: usize, block: usize) {
+/// `waiting` is what the block before has left. Gives what this one leaves to each of its successors.
+fn record_block<'a>(
+    r: &'a Rewriter<'a>,
+    plan: &'a Plan,
+    log: &mut Log,
+    (function, block): (usize, usize),
+    mut waiting: Vec<Waiting<'a>>,
+) -> Vec<Waiting<'a>> {
     let logged = |inst: &Inst| {
         let site = inst.site?;
         plan.sites.get(&Site {
@@ -57,43 +86,59 @@ fn record_block(r: &Rewriter<'_>, plan: &Plan, log: &mut Log, function: usize, b
             instruction: site.instruction,
         })
     };
+    let count = |waiting: &[Waiting]| {
+        waiting
+            .iter()
+            .map(|it| words_of(r, it.scalar_type()))
+            .sum::<u32>()
+    };
     let end = r.program.end_of(function, block);
-    let (mut waiting, mut count) = (Vec::new(), 0);
     for (pos, inst) in r.program.code_of_block(function, block).take(end.inst) {
-        if count as usize >= BATCH || inst.op == Op::FunctionCall || inst.may_end_invocation() {
-            append(r, log, pos, &std::mem::take(&mut waiting), None);
-            count = 0;
+        if count(&waiting) >= ENOUGH || inst.op == Op::FunctionCall || inst.may_end_invocation() {
+            append(r, log, pos, &std::mem::take(&mut waiting));
         }
-        log.waiting.extend((count > 0).then_some((pos, count)));
+        log.waiting
+            .extend((!waiting.is_empty()).then(|| (pos, count(&waiting))));
         if let Some(Logged::Result(parts)) = logged(inst) {
-            waiting.extend(parts.iter().map(|part| (inst, part)));
-            count += parts.iter().map(|it| words_of(r, it.ty)).sum::<u32>();
+            waiting.extend(parts.iter().map(|part| Waiting::Part(inst, part)));
         }
     }
-    let branch = r.program.functions[function].blocks[block].terminator();
-    let condition = matches!(logged(branch), Some(Logged::Branch)).then(|| branch.arg(0));
-    log.ahead
-        .extend(condition.map(|it| (end, words_of(r, r.program.type_of(it)))));
-    append(r, log, end, &waiting, condition);
+    let (cfg, own) = (
+        &r.program.cfgs[function],
+        &r.program.functions[function].blocks[block],
+    );
+    let before_branch = count(&waiting);
+    if let Some(Logged::Branch) = logged(own.terminator()) {
+        let condition = own.terminator().arg(0);
+        waiting.push(Waiting::Condition(condition, r.program.type_of(condition)));
+    }
+    let follows_only_this = |label: &u32| {
+        cfg.block(*label)
+            .is_some_and(|it| it > block && cfg.predecessors[it].len() == 1)
+    };
+    let successors = own.successors();
+    if count(&waiting) < ENOUGH
+        && (1..=2).contains(&successors.len())
+        && successors.iter().all(follows_only_this)
+    {
+        log.waiting.insert(end, before_branch);
+        return waiting;
+    }
+    log.ahead.insert(end, count(&waiting) - before_branch);
+    append(r, log, end, &waiting);
+    Vec::new()
 }
 
-fn append(r: &Rewriter<'_>, log: &Log, pos: Pos, waiting: &[Waiting], condition: Option<u32>) {
-    if waiting.is_empty() && condition.is_none() {
-        return;
+fn append(r: &Rewriter<'_>, log: &Log, pos: Pos, waiting: &[Waiting]) {
+    let words = |it: &Waiting| match *it {
+        Waiting::Part(inst, part) => bits_of_part(r, inst, part),
+        Waiting::Condition(id, ty) => bits(r, id, ty),
+    };
+    if !waiting.is_empty() {
+        r.edits.before(pos, || {
+            log.append(r.b, &Vec::from_iter(waiting.iter().flat_map(words)))
+        });
     }
-    r.edits.before(pos, || {
-        let mut words = Vec::from_iter(
-            waiting
-                .iter()
-                .flat_map(|(inst, part)| bits_of_part(r, inst, part)),
-        );
-        words.extend(
-            condition
-                .into_iter()
-                .flat_map(|it| bits(r, it, r.program.type_of(it))),
-        );
-        log.append(r.b, &words);
-    });
 }
 
 fn bits_of_part(r: &Rewriter<'_>, inst: &Inst, part: &Part) -> Vec<u32> {

@@ -62,7 +62,7 @@ impl Rewriter<'_> {
         let short = Some(self.options.short_log)
             .filter(|it| *it > 0)
             .map(|limit| {
-                let size = b.constant(limit + 2 * BATCH as u32);
+                let size = b.constant(limit + SPARE + BATCH as u32);
                 let ty = b.declare(Op::TypeArray, 0, &[b.uint, size]);
                 (b.variable(StorageClass::Private, ty, None), limit)
             });
@@ -130,7 +130,7 @@ impl Rewriter<'_> {
             };
             let (start, is_free) = self.next_page(log.pages);
             b.when(is_free, || {
-                let sum = log.copy_out(b, array, limit, start);
+                let sum = log.copy_out(b, (array, limit), start, self.options.avoid_loops);
                 seal(start, b.constant(limit), sum, limit, 0);
             });
         };
@@ -227,19 +227,36 @@ impl Log {
         });
     }
 
-    /// Gives the checksum so far.
-    fn copy_out(&self, b: &Builder<'_>, array: u32, limit: u32, start: u32) -> u32 {
-        let (length, zero) = (b.load(b.uint, self.length), b.constant(0));
-        let first = b.shift_right(b.plus(start, page::LOG as u32), b.constant(2));
-        let word = |at: u32| {
-            let stored = b.load(b.uint, element(b, array, b.constant(at)));
-            b.select(b.less(b.constant(at), length), stored, zero)
+    /// Gives the checksum so far. A loop keeps the code small, and few of the words in registers.
+    fn copy_out(
+        &self,
+        b: &Builder<'_>,
+        (array, limit): (u32, u32),
+        start: u32,
+        avoid_loops: bool,
+    ) -> u32 {
+        let (length, zero, sum) = (b.load(b.uint, self.length), b.constant(0), b.cell(b.uint));
+        let first = b.plus(start, page::LOG as u32);
+        let copy_quad = |at: u32| {
+            let words = std::array::from_fn(|part| {
+                let at = b.plus(at, part as u32);
+                b.select(
+                    b.less(at, length),
+                    b.load(b.uint, element(b, array, at)),
+                    zero,
+                )
+            });
+            let quad = b.shift_right(b.add(first, at), b.constant(2));
+            b.write_quad(self.pages, quad, b.quad(words));
+            b.store(sum, checksum(b, b.load(b.uint, sum), &words));
         };
-        (0..limit / 4).fold(zero, |sum, quad| {
-            let words = std::array::from_fn(|at| word(quad * 4 + at as u32));
-            b.write_quad(self.pages, b.plus(first, quad), b.quad(words));
-            checksum(b, sum, &words)
-        })
+        match avoid_loops {
+            true => (0..limit)
+                .step_by(4)
+                .for_each(|at| copy_quad(b.constant(at))),
+            false => b.count_up(limit, 4, copy_quad),
+        }
+        b.load(b.uint, sum)
     }
 
     fn write(&self, b: &Builder<'_>, index: u32, word: u32) {

@@ -149,6 +149,9 @@ impl<'m> Names<'m> {
             .chain(inner.into_iter().map(i64::from))
         {
             match (&ty.shape, index) {
+                // Slang and glslang wrap a structured buffer's elements in a member of their own.
+                (Shape::Struct(_), _)
+                    if ["__member0", "@data"].contains(&&*self.member(ty, index as u32)) => {}
                 (Shape::Struct(_), _) => {
                     name += if name.is_empty() { "" } else { "." };
                     name += &self.member(ty, index as u32);
