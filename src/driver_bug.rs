@@ -7,7 +7,8 @@ use crashtrace_dump::Dump;
 use crate::output_folder::Output;
 use crate::render::page::Page;
 use crate::render::report::driver;
-use crate::render::steps::{self, shown};
+use crate::render::steps;
+use crate::render::values::shown;
 
 const FOLDER: &str = "driver-bug";
 

@@ -6,8 +6,6 @@ use crashtrace_analysis::views::{Step, Stepping};
 use crashtrace_manifest::is_same_file;
 use serde_json::{Map, Value};
 
-use crate::render::steps::depths;
-
 /// It stands before its step's line, except at the last step, where all that is known has happened.
 pub struct Cursor {
     pub stepping: Stepping,
@@ -28,7 +26,7 @@ impl Cursor {
     /// There is at least one step.
     pub fn new(stepping: Stepping) -> Self {
         Self {
-            depths: depths(&stepping),
+            depths: stepping.walk.depths(),
             stepping,
             at: 0,
             breakpoints: HashMap::new(),

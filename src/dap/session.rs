@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::cursor::Cursor;
 use super::{Launch, THREAD};
-use crate::render::steps::shown;
+use crate::render::values::shown;
 
 /// A `#line` directive may give any number, and the lines before it are sent empty.
 const MAX_LINE: u32 = 1 << 20;

@@ -2,7 +2,9 @@
 
 pub mod escape;
 pub mod html;
+pub mod origin;
 pub mod page;
 pub mod report;
 pub mod steps;
 pub mod terminal;
+pub mod values;

@@ -4,38 +4,13 @@ use std::collections::HashMap;
 
 use crashtrace_analysis::spelling;
 use crashtrace_analysis::views::{Step, Stepping};
-use serde_json::Value;
 
+use super::origin;
 use super::page::{ALARM, HEADING, Page};
-use super::report::origin;
+use super::values::shown;
 
 /// Calls that lie deeper are indented no further.
 const MAX_INDENT: usize = 16;
-
-/// Such as `{count: 3, colour: [1.0, 0.5, 0.0]}`.
-pub fn shown(value: &Value) -> String {
-    match value {
-        Value::Null => "not recorded".into(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(shown)).join(", ")),
-        Value::Object(members) => {
-            let members = members
-                .iter()
-                .map(|(name, it)| format!("{name}: {}", shown(it)));
-            format!("{{{}}}", Vec::from_iter(members).join(", "))
-        }
-        _ => value.to_string(),
-    }
-}
-
-/// How many calls lie around each call.
-pub fn depths(stepping: &Stepping) -> Vec<usize> {
-    let mut depths = Vec::new();
-    for call in &stepping.walk.calls {
-        depths.push(call.caller.map_or(0, |it| depths[it] + 1));
-    }
-    depths
-}
 
 pub fn text(stepping: &Stepping) -> String {
     let mut page = Page::default();
@@ -55,7 +30,7 @@ pub fn text(stepping: &Stepping) -> String {
             .iter()
             .map(|(number, text)| ((&source.file, *number), text.trim()))
     });
-    let (lines, depths) = (HashMap::<_, _>::from_iter(lines), depths(stepping));
+    let (lines, depths) = (HashMap::<_, _>::from_iter(lines), stepping.walk.depths());
     let mut previous: Option<&Step> = None;
     for step in &stepping.walk.steps {
         let indent = "  ".repeat(depths[step.call].min(MAX_INDENT));

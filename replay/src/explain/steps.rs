@@ -60,6 +60,17 @@ pub struct Steps {
     pub is_cut: bool,
 }
 
+impl Steps {
+    /// How many calls lie around each call.
+    pub fn depths(&self) -> Vec<usize> {
+        let mut depths = Vec::new();
+        for call in &self.calls {
+            depths.push(call.caller.map_or(0, |it| depths[it] + 1));
+        }
+        depths
+    }
+}
+
 struct Spot {
     file: String,
     line: u32,

@@ -4,7 +4,6 @@ mod arguments;
 mod context;
 mod findings;
 pub mod html;
-pub mod origin;
 mod profile;
 mod source;
 pub mod stacks;

@@ -2,7 +2,8 @@
 
 use crashtrace_analysis::{Report, spelling};
 
-use super::{context, findings, origin, source, stacks, suspects};
+use super::{context, findings, source, stacks, suspects};
+use crate::render::origin;
 use crate::render::page::{ALARM, HEADING, Page};
 
 fn opening(report: &Report) -> Page {

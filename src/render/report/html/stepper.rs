@@ -12,8 +12,8 @@ use super::source::listing;
 use super::verdict::with_code;
 use crate::render::escape::{clipped, escaped, terminal_safe_json};
 use crate::render::html::{code, table, text};
-use crate::render::report::origin;
-use crate::render::steps::{depths, shown};
+use crate::render::origin;
+use crate::render::values::shown;
 
 /// A page shows this many lines on each side of those that ran.
 const LINES_AROUND: u32 = 8;
@@ -126,7 +126,7 @@ fn data(stepping: &Stepping) -> String {
             pairs(&it.wrote)
         ])
     });
-    let calls = walk.calls.iter().zip(depths(stepping)).map(|(it, depth)| {
+    let calls = walk.calls.iter().zip(walk.depths()).map(|(it, depth)| {
         json!([
             safe(it.function.as_deref().unwrap_or("(unnamed)")),
             it.caller,

@@ -3,7 +3,7 @@
 use crashtrace_analysis::{LinkKind, MemoryKind, OriginLink, ReplayResult};
 
 use crate::render::page::Page;
-use crate::render::steps::shown;
+use crate::render::values::shown;
 
 pub const HEADING: &str = "where the bad value came from (inferred)";
 pub const OTHERS: &str = "what else went into it";
