@@ -26,15 +26,30 @@ impl Gpu {
 
     /// They have no bindings, which keeps the driver's own memory small.
     pub fn many_sets(&self, count: u32) -> Result<()> {
-        let layouts = vec![self.set_layout(&[], Default::default())?; count as usize];
-        let pool = vk::DescriptorPoolCreateInfo::default().max_sets(count);
+        self.many_sets_of(&[], count).map(drop)
+    }
+
+    /// Binding `n` of each holds one descriptor of `types[n]`.
+    pub fn many_sets_of(
+        &self,
+        types: &[vk::DescriptorType],
+        count: u32,
+    ) -> Result<Vec<vk::DescriptorSet>> {
+        let layouts = vec![self.set_layout(types, Default::default())?; count as usize];
+        let sizes = Vec::from_iter(types.iter().map(|ty| vk::DescriptorPoolSize {
+            ty: *ty,
+            descriptor_count: count,
+        }));
+        let pool = vk::DescriptorPoolCreateInfo::default()
+            .max_sets(count)
+            .pool_sizes(&sizes);
         // SAFETY: the infos are complete.
         unsafe {
             let pool = self.device.create_descriptor_pool(&pool, None)?;
             let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool);
-            self.device
-                .allocate_descriptor_sets(&info.set_layouts(&layouts))?;
+            Ok(self
+                .device
+                .allocate_descriptor_sets(&info.set_layouts(&layouts))?)
         }
-        Ok(())
     }
 }

@@ -143,7 +143,6 @@ impl Rig {
 
     /// Milliseconds of recording, inside the submit calls, and from the first submit to the fence.
     pub fn round(&self, workload: &Workload) -> Result<[f64; 3]> {
-        let ms = |since: Instant| since.elapsed().as_secs_f64() * 1e3;
         let mut buffers = self.buffers.borrow_mut();
         while buffers.len() < workload.buffers {
             buffers.push(
@@ -151,32 +150,47 @@ impl Rig {
                     .command_buffer("frame", vk::CommandBufferLevel::PRIMARY)?,
             );
         }
-        let buffers = &buffers[..workload.buffers];
-        let fence = self.gpu.fence("")?;
-        let start = Instant::now();
-        for &buffer in buffers {
-            let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
-            (self.gpu).record_into(buffer, once, None, |c| self.record(c, workload))?;
-        }
-        let recording = ms(start);
-        let start = Instant::now();
-        for (index, buffers) in buffers
-            .chunks(workload.buffers / workload.submits)
-            .enumerate()
-        {
-            let last = index + 1 == workload.submits;
-            self.gpu.submit_with(Submit {
-                buffers,
-                fence: if last { fence } else { vk::Fence::null() },
-                ..Submit::default()
-            })?;
-        }
-        let submitting = ms(start);
-        self.gpu.wait(fence)?;
-        let to_fence = ms(start);
-        self.gpu.destroy(fence);
-        Ok([recording, submitting, to_fence])
+        let per_submit = workload.buffers / workload.submits;
+        time_frame(
+            &self.gpu,
+            &buffers[..workload.buffers],
+            per_submit,
+            |c, _| self.record(c, workload),
+        )
     }
+}
+
+/// Records each buffer and submits them, with a fence only at the end. Gives the times of `Rig::round`.
+pub fn time_frame(
+    gpu: &Gpu,
+    buffers: &[vk::CommandBuffer],
+    per_submit: usize,
+    record: impl Fn(&Commands, usize),
+) -> Result<[f64; 3]> {
+    let ms = |since: Instant| since.elapsed().as_secs_f64() * 1e3;
+    let fence = gpu.fence("")?;
+    let start = Instant::now();
+    for (index, buffer) in buffers.iter().enumerate() {
+        let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
+        gpu.record_into(*buffer, once, None, |c| record(c, index))?;
+    }
+    let recording = ms(start);
+    let start = Instant::now();
+    for (left, buffers) in (0..buffers.len().div_ceil(per_submit))
+        .rev()
+        .zip(buffers.chunks(per_submit))
+    {
+        gpu.submit_with(Submit {
+            buffers,
+            fence: if left == 0 { fence } else { vk::Fence::null() },
+            ..Submit::default()
+        })?;
+    }
+    let submitting = ms(start);
+    gpu.wait(fence)?;
+    let to_fence = ms(start);
+    gpu.destroy(fence);
+    Ok([recording, submitting, to_fence])
 }
 
 pub fn run(args: &Args) -> Result<()> {

@@ -22,9 +22,9 @@ pub struct Rig {
     graphics: Pipeline,
     target: Target,
     data: Buffer,
-    sets: Vec<vk::DescriptorSet>,
+    pub sets: Vec<vk::DescriptorSet>,
     /// Recorded again and again, and never submitted.
-    scratch: vk::CommandBuffer,
+    pub scratch: vk::CommandBuffer,
     /// Ten command buffers and a fence for each.
     submits: Vec<(Vec<vk::CommandBuffer>, vk::Fence)>,
 }
@@ -150,7 +150,7 @@ impl Rig {
     }
 
     /// One descriptor to a call, and each call to another set.
-    fn write(&self, repeats: u32) -> f64 {
+    pub fn write(&self, repeats: u32) -> f64 {
         nanoseconds_each(repeats, |index| {
             self.gpu
                 .write_storage_buffer(self.sets[index % SETS], 0, &self.data)
@@ -216,10 +216,10 @@ impl Bench<'_> {
                 added("a submit of ten buffers, with no fence", "+1 µs", "µs"),
                 &|rig| rig.submit(false),
             ),
-            (added("a descriptor write", "+20 ns", "ns"), &|rig| {
+            (added("a descriptor write", "+12 ns", "ns"), &|rig| {
                 Ok(rig.write(repeats))
             }),
-            (added("a set bound", "+15 ns", "ns"), &bind_set),
+            (added("a set bound", "+10 ns", "ns"), &bind_set),
         ];
         let on_threads = Row::new(
             "recording on 8 threads against 1, per command",

@@ -11,10 +11,10 @@ use ash::vk;
 use crashtrace_scenes::{Gpu, Submit};
 use crashtrace_sdk::{Crashtrace, DumpStatus};
 
-use super::Bench;
 use super::calls::Rig;
 use super::sides::Side;
 use super::table::{Row, Shown};
+use super::{Bench, instructions};
 use crate::Args;
 use crate::shader_cost::status_megabytes;
 
@@ -55,6 +55,14 @@ impl Bench<'_> {
             ),
         ];
         self.in_processes("slots", &per_slot, |side| {
+            is_default(side) || side.markers.is_none()
+        })?;
+        let per_object = [
+            added("memory per live buffer, with its name", "+160 B"),
+            added("memory per live set with no bindings", "+160 B"),
+            added("memory per live set of four buffers", "+160 B"),
+        ];
+        self.in_processes("objects", &per_object, |side| {
             is_default(side) || side.markers.is_none()
         })?;
         let loss = [
@@ -181,6 +189,10 @@ pub fn measure(args: &Args, measurement: &str, side: &Side) -> Result<()> {
     let figures = match measurement {
         "commands" => per_command(&rig, size(RECORDED_COMMANDS), side.layer.is_some())?,
         "slots" => per_slot(&rig.gpu, size(SLOTS))?,
+        "objects" => per_object(&rig.gpu, size(LIVE_OBJECTS))?,
+        instructions::MEASUREMENT => {
+            instructions::count_all(args, side, &rig).map(|()| Vec::new())?
+        }
         "dump" => dump_beside_objects(&rig, size(LIVE_OBJECTS))?,
         "frames" => over_frames(&rig, size(FRAMES))?,
         #[cfg(unix)]
@@ -216,6 +228,29 @@ fn per_command(rig: &Rig, commands: u32, has_layer: bool) -> Result<Vec<f64>> {
     Ok(vec![
         (per_group - f64::from(copies) * rig.push.bytes().len() as f64) / 4.0,
     ])
+}
+
+fn per_object(gpu: &Gpu, count: u32) -> Result<Vec<f64>> {
+    let each = |create: &dyn Fn() -> Result<()>| {
+        let before = resident_bytes()?;
+        create()?;
+        Ok((resident_bytes()? - before) / f64::from(count))
+    };
+    let types = [vk::DescriptorType::STORAGE_BUFFER; 4];
+    let buffer = gpu.local_buffer("data", 256)?;
+    let sets_of_four = || {
+        for set in gpu.many_sets_of(&types, count)? {
+            (0..4).for_each(|binding| gpu.write_storage_buffer(set, binding, &buffer));
+        }
+        Ok(())
+    };
+    [
+        each(&|| gpu.many_buffers(count).map(drop)),
+        each(&|| gpu.many_sets(count)),
+        each(&sets_of_four),
+    ]
+    .into_iter()
+    .collect()
 }
 
 /// Nothing if the driver has no set of that size.

@@ -2,6 +2,8 @@
 
 mod backlog;
 mod calls;
+mod frame;
+mod instructions;
 mod isolated;
 mod program;
 mod sides;
@@ -30,6 +32,12 @@ pub struct Options {
     /// A thousandth of the sizes: shows that every row runs, and no more
     #[arg(long)]
     tiny: bool,
+    /// Count instructions with callgrind in place of all other rows, on a CPU driver only
+    #[arg(long)]
+    instructions: bool,
+    /// The program times itself, and ends its output with a line of milliseconds
+    #[arg(long, requires = "program")]
+    self_timed: bool,
     /// This process is to take one measurement that needs a process of its own
     #[arg(long, hide = true, num_args = 2)]
     isolated: Vec<String>,
@@ -73,17 +81,22 @@ pub fn run(args: &Args) -> Result<()> {
         let side = sides.iter().find(|each| each.title == *side);
         return isolated::measure(args, measurement, side.context("no such side")?);
     }
+    keep_freed_memory();
     let gpu = sides[0].open(args)?;
     let is_cpu = gpu.is_cpu();
     ensure!(
-        is_cpu || !args.bench.ten_times,
-        "--ten-times runs on a CPU driver only"
+        is_cpu || !(args.bench.ten_times || args.bench.instructions),
+        "--ten-times and --instructions run on a CPU driver only"
     );
     println!("{}; median of {} rounds\n", gpu.device_name(), args.rounds);
     drop(gpu);
 
     let table = Table::start(sides.iter().map(|side| side.title.as_str()));
     let bench = Bench { args, sides, table };
+    if args.bench.instructions {
+        return bench.instructions();
+    }
+    bench.game_frame()?;
     bench.submit_to_fence()?;
     bench.calls(is_cpu)?;
     bench.descriptor_churn()?;
@@ -91,9 +104,20 @@ pub fn run(args: &Args) -> Result<()> {
         bench.polls_behind_a_backlog()?;
         bench.isolated()?;
     } else {
-        eprintln!("The rows on threads, memory, a loss and a program need a CPU driver.");
+        eprintln!("The rows on threads, memory and a loss need a CPU driver.");
     }
-    bench.program(is_cpu)
+    bench.program()
+}
+
+/// The sides share a heap. If glibc gave its top back, one side would pay for the pages of another.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set limits of the allocator's, to the highest values that it takes.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX);
+        // Setting one stops the other from adapting.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+    }
 }
 
 impl Bench<'_> {
@@ -160,7 +184,7 @@ impl Bench<'_> {
     }
 
     fn submit_to_fence(&self) -> Result<()> {
-        let goals = ["1.02x", "1.05x", "1.04x", "", ""];
+        let goals = ["1.02x", "1.05x", "1.04x", "1.10x", "1.10x"];
         let rows: Vec<_> = (overhead::WORKLOADS.iter().zip(goals))
             .map(|(workload, goal)| {
                 let name = format!("submit to fence: {}", workload.name);
@@ -195,7 +219,7 @@ impl Bench<'_> {
     fn descriptor_churn(&self) -> Result<()> {
         let row = Row::new(
             "a set of four allocated, written and freed",
-            "",
+            "+100 ns",
             "ns",
             Shown::Added,
         );

@@ -11,11 +11,17 @@ use super::sides::Side;
 use super::table::{Row, Shown};
 
 const MAX_RUNS: u32 = 5;
+/// Such a program is short, and its figure varies from one process to the next.
+const MAX_SELF_TIMED_RUNS: u32 = 11;
 
 impl Bench<'_> {
-    pub(super) fn program(&self, is_cpu: bool) -> Result<()> {
-        let row = Row::new("the program, from start to exit", "", "s", Shown::Ratio);
-        if self.args.bench.program.is_empty() || !self.wants(&row) || !is_cpu {
+    pub(super) fn program(&self) -> Result<()> {
+        let (name, unit, runs) = match self.args.bench.self_timed {
+            true => ("the program, by its own clock", "ms", MAX_SELF_TIMED_RUNS),
+            false => ("the program, from start to exit", "s", MAX_RUNS),
+        };
+        let row = Row::new(name, "", unit, Shown::Ratio);
+        if self.args.bench.program.is_empty() || !self.wants(&row) {
             return Ok(());
         }
         for side in &self.sides {
@@ -33,26 +39,26 @@ impl Bench<'_> {
                 "the program made no device under {layer}"
             );
         }
-        self.compare_in_rounds(
-            &row,
-            &self.sides,
-            0,
-            self.args.rounds.min(MAX_RUNS),
-            |side| {
-                let start = Instant::now();
-                let status = self
-                    .command(side)
-                    .stdout(Stdio::null())
-                    .stderr(Stdio::null())
-                    .status()?;
-                ensure!(
-                    status.success(),
-                    "under \"{}\" the program ended with {status}",
-                    side.title
-                );
-                Ok(Some(start.elapsed().as_secs_f64()))
-            },
-        )
+        let runs = self.args.rounds.min(runs);
+        self.compare_in_rounds(&row, &self.sides, 0, runs, |side| self.time(side).map(Some))
+    }
+
+    fn time(&self, side: &Side) -> Result<f64> {
+        let start = Instant::now();
+        let output = self.command(side).stderr(Stdio::null()).output()?;
+        ensure!(
+            output.status.success(),
+            "under \"{}\" the program ended with {}",
+            side.title,
+            output.status
+        );
+        if !self.args.bench.self_timed {
+            return Ok(start.elapsed().as_secs_f64());
+        }
+        let text = String::from_utf8_lossy(&output.stdout);
+        let last = text.lines().last().unwrap_or_default();
+        (last.trim().parse())
+            .with_context(|| format!("the program's last line is {last:?}, and no number"))
     }
 
     fn command(&self, side: &Side) -> Command {

@@ -31,7 +31,11 @@ impl Row {
     /// Three significant digits, and two decimals at most.
     fn figure(&self, value: f64) -> String {
         let decimals = usize::from(value.abs() < 100.0) + usize::from(value.abs() < 10.0);
-        let space = if self.unit == "x" { "" } else { " " };
+        let space = if matches!(self.unit, "x" | "") {
+            ""
+        } else {
+            " "
+        };
         format!("{value:.decimals$}{space}{}", self.unit)
     }
 
