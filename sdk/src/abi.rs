@@ -6,6 +6,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::{MaybeUninit, offset_of};
+use std::path::PathBuf;
 
 use ash::vk;
 
@@ -203,3 +204,11 @@ pub const DESCRIBE_DEVICE_NAME: &CStr = c"vkDescribeDeviceToCrashtraceDoctor";
 /// Copies as much of a JSON text as fits, and returns its whole length.
 #[doc(hidden)]
 pub type DescribeDevice = unsafe extern "system" fn(vk::Device, *mut u8, usize) -> usize;
+
+/// A path as this interface passes it: its own bytes on Unix, and UTF-8 elsewhere.
+pub fn path_from(text: &CStr) -> PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(text.to_bytes()).into();
+    #[cfg(not(unix))]
+    return text.to_string_lossy().into_owned().into();
+}

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ash::vk;
 
 use crate::registry::Registration;
-use crate::{Callbacks, abi, c_string, path_from};
+use crate::{Callbacks, abi, c_string};
 
 /// Enough for the longest path of any system, in UTF-8.
 const PATH_CAPACITY: usize = 128 * 1024;
@@ -111,7 +111,7 @@ impl Crashtrace {
             unsafe { (api.dump_status)(self.device, path.as_mut_ptr().cast(), path.len()) };
         (
             status,
-            path_from(CStr::from_bytes_until_nul(&path).unwrap_or_default()),
+            abi::path_from(CStr::from_bytes_until_nul(&path).unwrap_or_default()),
         )
     }
 }

@@ -30,21 +30,9 @@ pub use callbacks::{Callbacks, Description, ShaderReason, Trigger};
 pub use connection::{Crashtrace, DumpStatus};
 pub use unsent::{Mark, UnsentDump};
 
-use std::ffi::{CStr, CString};
-use std::path::PathBuf;
+use std::ffi::CString;
 
 /// A NUL would cut the text short, so it is replaced.
 fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
-}
-
-#[cfg(unix)]
-fn path_from(text: &CStr) -> PathBuf {
-    use std::os::unix::ffi::OsStrExt;
-    std::ffi::OsStr::from_bytes(text.to_bytes()).into()
-}
-
-#[cfg(not(unix))]
-fn path_from(text: &CStr) -> PathBuf {
-    text.to_string_lossy().into_owned().into()
 }

@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{Callbacks, Description, ShaderReason, Trigger, abi, path_from};
+use crate::{Callbacks, Description, ShaderReason, Trigger, abi};
 
 type Registry = BTreeMap<usize, Arc<dyn Callbacks>>;
 
@@ -59,7 +59,7 @@ fn call<T>(user_data: *mut c_void, body: impl FnOnce(&dyn Callbacks) -> T) -> Op
 
 unsafe extern "C" fn dump_written(user_data: *mut c_void, path: *const c_char, trigger: u32) {
     // SAFETY: the layer passes a terminated string.
-    let path = path_from(unsafe { CStr::from_ptr(path) });
+    let path = abi::path_from(unsafe { CStr::from_ptr(path) });
     call(user_data, |it| {
         it.dump_written(&path, Trigger::from_raw(trigger))
     });

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::{Crashtrace, Trigger, abi, path_from};
+use crate::{Crashtrace, Trigger, abi};
 
 /// A dump that has been neither sent nor declined.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ unsafe extern "C" fn collect(dumps: *mut c_void, dump: *const abi::UnsentDump) {
     };
     let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(dump.unix_time));
     dumps.push(UnsentDump {
-        path: path_from(path),
+        path: abi::path_from(path),
         trigger: Trigger::from_raw(dump.trigger),
         time: time.unwrap_or(SystemTime::UNIX_EPOCH),
     });

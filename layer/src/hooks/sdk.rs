@@ -1,7 +1,6 @@
 //! The layer's side of the SDK: the table that applications call.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use ash::vk;
@@ -127,7 +126,7 @@ unsafe extern "C" fn mark_dump(path: *const c_char, mark: u32) -> u32 {
         _ => return abi::RESULT_FAILED,
     };
     // SAFETY: the SDK asks for a C string, and it is not null.
-    let path = path_from(unsafe { CStr::from_ptr(path) });
+    let path = abi::path_from(unsafe { CStr::from_ptr(path) });
     let marked = health::contain(|| {
         let marks = Marks::beside(&path, folders::state().as_deref());
         marks.tidy(&Default::default());
@@ -139,15 +138,4 @@ unsafe extern "C" fn mark_dump(path: *const c_char, mark: u32) -> u32 {
         Some(Ok(())) => abi::RESULT_OK,
         _ => abi::RESULT_FAILED,
     }
-}
-
-#[cfg(unix)]
-fn path_from(text: &CStr) -> PathBuf {
-    use std::os::unix::ffi::OsStrExt;
-    std::ffi::OsStr::from_bytes(text.to_bytes()).into()
-}
-
-#[cfg(not(unix))]
-fn path_from(text: &CStr) -> PathBuf {
-    text.to_string_lossy().into_owned().into()
 }

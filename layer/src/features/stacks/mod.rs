@@ -114,6 +114,7 @@ impl Feature for Stacks {
         modules.truncate(last.unwrap_or(0) + 1);
         modules.dedup();
         (self.between, self.keeps_all) = (modules, setting == Setting::All);
+        self.shared = SharedStacks::with_table();
         self.latch = Latch::on();
     }
 
