@@ -2,7 +2,6 @@
 
 use std::cell::UnsafeCell;
 use std::mem;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ash::vk;
@@ -21,16 +20,16 @@ use crate::vk::generated::calls::{
     AllocateCommandBuffers, BeginCommandBuffer, CreateCommandPool, DestroyCommandPool,
     EndCommandBuffer, FreeCommandBuffers, ResetCommandBuffer, ResetCommandPool, TrimCommandPool,
 };
-use crate::vk::{AnyFunction, Call, Registry, ffi, health, key};
+use crate::vk::{Call, Registry, Shortcuts, ffi, health, key};
 
 static BUFFERS: Registry<CommandBuffer> = Registry::new();
+/// Most of those that have been begun and not ended.
+static BEING_RECORDED: Shortcuts<CommandBuffer> = Shortcuts::new();
 
 /// Aligned so that two threads that record never write to one cache line. A submit reads only the first.
 #[repr(C, align(64))]
 pub struct CommandBuffer {
     pub device: Arc<WatchedDevice>,
-    /// The device's `next.commands`, one load nearer.
-    next: NonNull<[Option<AnyFunction>]>,
     finished: Mutex<Finished>,
     pub name: SharedName,
     /// No lock guards it: drivers record into write-combined memory, which every atomic operation flushes.
@@ -39,8 +38,6 @@ pub struct CommandBuffer {
 
 // SAFETY: only `state` reaches the cell, and Vulkan lets one thread at a time use a command buffer.
 unsafe impl Sync for CommandBuffer {}
-// SAFETY: `next` is only read, and belongs to the device that it shares.
-unsafe impl Send for CommandBuffer {}
 
 pub struct RecordingState {
     pub recorder: Recorder,
@@ -62,11 +59,14 @@ impl CommandBuffer {
         BUFFERS.share(handle)
     }
 
-    /// The next layer's function for `COMMANDS[command]`.
-    #[inline]
-    pub fn next(&self, command: u16) -> Option<AnyFunction> {
-        // SAFETY: the device never changes the list, and lives as long as this.
-        *unsafe { self.next.as_ref() }.get(usize::from(command))?
+    /// Quicker than `of`, and now and then `None` where that is not.
+    ///
+    /// # Safety
+    /// This thread has the command buffer to itself during `'a`.
+    #[inline(always)]
+    pub unsafe fn being_recorded<'a>(handle: vk::CommandBuffer) -> Option<&'a Self> {
+        // SAFETY: only a thread that has the command buffer begins, ends or frees it, and a drop removes it.
+        unsafe { BEING_RECORDED.get(handle.as_raw()) }
     }
 
     /// # Safety
@@ -79,6 +79,13 @@ impl CommandBuffer {
     pub unsafe fn state(&self) -> &mut RecordingState {
         // SAFETY: nothing else refers to the state, as this function requires.
         unsafe { &mut *self.state.get() }
+    }
+}
+
+impl Drop for CommandBuffer {
+    fn drop(&mut self) {
+        // It may be freed in the middle of a recording.
+        BEING_RECORDED.remove(self.state.get_mut().recorder.handle.as_raw(), self);
     }
 }
 
@@ -134,11 +141,11 @@ pub fn create_command_pool(device: Hooked, call: Call<CreateCommandPool>) -> vk:
             family: info.queue_family_index,
             is_protected: info.flags.contains(vk::CommandPoolCreateFlags::PROTECTED),
         };
-        ObjectKind::CommandPool(CommandPool {
+        ObjectKind::CommandPool(Box::new(CommandPool {
             queue,
             buffers: FxHashSet::default(),
             reset_at: 0,
-        })
+        }))
     })
 }
 
@@ -200,7 +207,6 @@ pub fn allocate_command_buffers(device: Hooked, call: Call<AllocateCommandBuffer
         let is_secondary = info.level == vk::CommandBufferLevel::SECONDARY;
         let buffer = CommandBuffer {
             device: Arc::clone(&shared),
-            next: NonNull::from(&shared.next.commands[..]),
             finished: Mutex::default(),
             name: SharedName::default(),
             state: UnsafeCell::new(RecordingState {
@@ -239,6 +245,7 @@ pub fn begin_command_buffer(device: Hooked, call: Call<BeginCommandBuffer>) -> v
     // SAFETY: the command buffer is alive, and this thread has it to itself for the call.
     let found = unsafe { CommandBuffer::of(call.command_buffer).map(|it| (it, it.state())) };
     if let Some((buffer, state)) = found {
+        BEING_RECORDED.add(call.command_buffer.as_raw(), buffer);
         let recorder = &mut state.recorder;
         recorder.bound = None;
         let begun = device.health.recording.run(|| {
@@ -262,6 +269,7 @@ pub fn end_command_buffer(device: Hooked, call: Call<EndCommandBuffer>) -> vk::R
     // SAFETY: the command buffer is alive, and this thread has it to itself for the call.
     let found = unsafe { CommandBuffer::of(call.command_buffer).map(|it| (it, it.state())) };
     if let Some((buffer, state)) = found {
+        BEING_RECORDED.remove(call.command_buffer.as_raw(), buffer);
         let (recorder, recording) = (&mut state.recorder, &device.health.recording);
         let step = &mut Step {
             device: device.inner(),

@@ -1,14 +1,12 @@
 //! The way of every `vkCmd*`: into the log, past the features, and on to the next layer.
 
-use std::ops::Range;
-
 use ash::vk;
 
 use super::command_buffers;
 use super::command_buffers::CommandBuffer;
 use crate::crash::device::WatchedDevice;
 use crate::features::dispatch::Step;
-use crate::track::{Command, Recorder, TrackedDevice};
+use crate::track::Command;
 use crate::vk::generated::commands::COMMANDS;
 use crate::vk::{AnyFunction, Live, Number, Which};
 
@@ -17,7 +15,20 @@ macro_rules! command_hook {
     ($name:ident, $index:literal, $returns:ty $(, $argument:ident: $type:ty)*) => {
         unsafe extern "system" fn $name(handle: vk::CommandBuffer $(, $argument: $type)*) -> $returns {
             type Next = unsafe extern "system" fn(vk::CommandBuffer $(, $type)*) -> $returns;
-            let words = move || [$($crate::hooks::commands::Word::word($argument)),*];
+
+            /// One more call, with the same arguments, so that the hook need not save them.
+            #[cold]
+            #[inline(never)]
+            unsafe extern "system" fn slowly(handle: vk::CommandBuffer $(, $argument: $type)*, caller: usize) -> $returns {
+                let words = [$($crate::hooks::commands::Word::word($argument)),*];
+                // SAFETY: the application is recording this command, and `next` is the function of its name.
+                unsafe {
+                    $crate::hooks::commands::record_slowly($index, handle, caller, &words, &move |next| {
+                        std::mem::transmute::<$crate::vk::ffi::AnyFunction, Next>(next)(handle $(, $argument)*)
+                    })
+                }
+            }
+
             let caller = if const { $crate::vk::generated::commands::COMMANDS[$index].role.is_action() } {
                 static SLOT: $crate::vk::stack::ReturnSlot = $crate::vk::stack::ReturnSlot::new();
                 // SAFETY: this is the slot's only place, and the hook is running.
@@ -27,9 +38,17 @@ macro_rules! command_hook {
             };
             // SAFETY: the application is recording this command, and `next` is the function of its name.
             unsafe {
-                $crate::hooks::commands::record($crate::vk::Number::<$index>, handle, caller, words, move |next| {
-                    std::mem::transmute::<$crate::vk::ffi::AnyFunction, Next>(next)(handle $(, $argument)*)
-                })
+                let result = $crate::hooks::commands::record(
+                    $crate::vk::Number::<$index>,
+                    handle,
+                    caller,
+                    move || [$($crate::hooks::commands::Word::word($argument)),*],
+                    move |next| std::mem::transmute::<$crate::vk::ffi::AnyFunction, Next>(next)(handle $(, $argument)*),
+                    #[cfg_attr(not(debug_assertions), inline(always))]
+                    move || slowly(handle $(, $argument)*, caller),
+                );
+                // A planted panic looks for its hook on the stack, which a tail call would leave.
+                if cfg!(debug_assertions) { std::hint::black_box(result) } else { result }
             }
         }
     };
@@ -61,6 +80,8 @@ impl Word for f32 {
     }
 }
 
+/// A hook's own copy, for the usual case. It leaves all else to `slowly`, before it has changed anything.
+///
 /// `words` gives a new copy of the arguments each time, so that a rare path which needs them in
 /// memory does not put them there for all.
 ///
@@ -73,60 +94,78 @@ pub unsafe fn record<const INDEX: u16, const WORDS: usize, T: Default>(
     caller: usize,
     words: impl Fn() -> [u64; WORDS],
     pass_on: impl Fn(AnyFunction) -> T,
+    slowly: impl FnOnce() -> T,
+) -> T {
+    let is_only_logged = const { COMMANDS[INDEX as usize].role.is_only_logged() };
+    let has_plain_entry = const { COMMANDS[INDEX as usize].role.has_plain_entry() };
+    // SAFETY: the command buffer and its device are alive while this thread records it, and the
+    // words are valid.
+    unsafe {
+        let Some(buffer) = CommandBuffer::being_recorded(handle) else {
+            return slowly();
+        };
+        let next = buffer.device.next.commands[usize::from(INDEX)];
+        let Some(next) = next.filter(|_| is_only_logged || buffer.state().is_usual) else {
+            return slowly();
+        };
+        if const { COMMANDS[INDEX as usize].role.is_action() } {
+            buffer.state().recorder.caller = caller;
+        }
+        let is_tracked = match has_plain_entry {
+            true => log_in_place(which, buffer, &words()),
+            false => log(which, buffer, &words()),
+        };
+        if has_plain_entry && !is_tracked {
+            slowly()
+        } else if is_only_logged {
+            pass_on(next)
+        } else {
+            take_steps(which, buffer, is_tracked, words, move || pass_on(next))
+        }
+    }
+}
+
+/// One copy for all hooks, which tells every feature and lets the log grow.
+///
+/// # Safety
+/// As for `record`.
+#[inline(never)]
+pub unsafe fn record_slowly<T: Default>(
+    index: u16,
+    handle: vk::CommandBuffer,
+    caller: usize,
+    words: &[u64],
+    pass_on: &dyn Fn(AnyFunction) -> T,
 ) -> T {
     // SAFETY: the command buffer and its device are alive while this thread records it, and the
     // words are valid.
     unsafe {
         let Some(buffer) = CommandBuffer::of(handle) else {
-            return next_of_unknown(handle, INDEX)
+            return next_of_unknown(handle, index)
                 .map(pass_on)
                 .unwrap_or_default();
         };
-        let Some(next) = buffer.next(INDEX) else {
+        let Some(next) = buffer.device.next.commands[usize::from(index)] else {
             return T::default();
         };
-        if const { COMMANDS[INDEX as usize].role.is_action() } {
-            buffer.state().recorder.caller = caller;
-        }
-        if const { COMMANDS[INDEX as usize].role.is_only_logged() } {
-            log(
-                which,
-                &buffer.device,
-                &mut buffer.state().recorder,
-                &words(),
-                |_| 0..0,
-            );
-            pass_on(next)
-        } else if buffer.state().is_usual {
-            take_steps(which, buffer, words, move || pass_on(next))
-        } else {
-            take_steps_with_all(INDEX, buffer, &words(), &move || pass_on(next))
+        buffer.state().recorder.caller = caller;
+        let is_tracked = log(index, buffer, words);
+        match index.role().is_only_logged() {
+            true => pass_on(next),
+            false => take_steps(index, buffer, is_tracked, || words, || pass_on(next)),
         }
     }
 }
 
-/// One copy for all hooks.
+/// `is_tracked` says that the command is the newest in the log.
 ///
-/// # Safety
-/// As for `record`.
-#[cold]
-#[inline(never)]
-unsafe fn take_steps_with_all<T: Default>(
-    index: u16,
-    buffer: &CommandBuffer,
-    words: &[u64],
-    pass_on: &dyn Fn() -> T,
-) -> T {
-    // SAFETY: this thread is recording the command buffer, and the words are valid.
-    unsafe { take_steps(index, buffer, || words, pass_on) }
-}
-
 /// # Safety
 /// As for `record`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 unsafe fn take_steps<W: Which, Words: AsRef<[u64]>, T: Default>(
     which: W,
     buffer: &CommandBuffer,
+    is_tracked: bool,
     words: impl Fn() -> Words,
     pass_on: impl Fn() -> T,
 ) -> T {
@@ -134,18 +173,7 @@ unsafe fn take_steps<W: Which, Words: AsRef<[u64]>, T: Default>(
     let (device, state) = unsafe { (Live::new(&*buffer.device), buffer.state()) };
     let (recorder, own) = (&mut state.recorder, &mut state.features);
     // SAFETY: the words are this command's valid arguments, and what they point to lasts for the call.
-    let (command, is_tracked) = unsafe {
-        let command = Command::read(which.role(), words().as_ref());
-        let is_tracked = log(
-            which,
-            &device,
-            recorder,
-            words().as_ref(),
-            #[cfg_attr(not(debug_assertions), inline(always))]
-            |it| it.keep_extra(&device.objects, command, |it| command_buffers::sealed(it)),
-        );
-        (command, is_tracked)
-    };
+    let command = unsafe { Command::read(which.role(), words().as_ref()) };
     if is_tracked {
         recorder.arrive_at(command);
     }
@@ -188,22 +216,21 @@ unsafe fn take_steps<W: Which, Words: AsRef<[u64]>, T: Default>(
 /// Says whether the command is now the newest in the log.
 ///
 /// # Safety
-/// `words` are valid arguments of that command.
+/// As for `record`.
 #[cfg_attr(not(debug_assertions), inline(always))]
-unsafe fn log(
-    which: impl Which,
-    device: &TrackedDevice,
-    recorder: &mut Recorder,
-
-    words: &[u64],
-    keep_extra: impl FnOnce(&mut Recorder) -> Range<u32>,
-) -> bool {
+unsafe fn log(which: impl Which, buffer: &CommandBuffer, words: &[u64]) -> bool {
+    // SAFETY: this thread is recording the command buffer.
+    let (device, recorder) = (&buffer.device, unsafe { &mut buffer.state().recorder });
     device.health.recording.run(
         #[cfg_attr(not(debug_assertions), inline(always))]
         || {
             let has_room = recorder.has_room();
             if has_room {
-                let extra = keep_extra(recorder);
+                // SAFETY: the words are valid, and a secondary is alive while it is executed.
+                let extra = unsafe {
+                    let command = Command::read(which.role(), words);
+                    recorder.keep_extra(&device.objects, command, |it| command_buffers::sealed(it))
+                };
                 let pack = which.pack();
                 recorder.log.push(
                     which.index(),
@@ -214,6 +241,27 @@ unsafe fn log(
                 );
             }
             has_room
+        },
+    ) == Some(true)
+}
+
+/// As `log` for a command with a plain entry, unless it is long or the log would have to grow.
+///
+/// # Safety
+/// As for `record`.
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn log_in_place(which: impl Which, buffer: &CommandBuffer, words: &[u64]) -> bool {
+    // SAFETY: this thread is recording the command buffer.
+    let (log, pack) = (unsafe { &mut buffer.state().recorder.log }, which.pack());
+    buffer.device.health.recording.run(
+        #[cfg_attr(not(debug_assertions), inline(always))]
+        || {
+            log.push_in_place(
+                which.index(),
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                // SAFETY: the words are laid out as the command's arguments, and are valid.
+                |room| unsafe { pack(room, words.as_ptr().cast()) },
+            )
         },
     ) == Some(true)
 }

@@ -38,16 +38,26 @@ impl Room<'_> {
     /// Appends what `fill` writes, unless that does not fit into the list's capacity.
     #[inline(always)]
     pub fn of(bytes: &mut Vec<u8>, fill: impl FnOnce(Room) -> Option<Room>) -> Option<()> {
-        let capacity = bytes.capacity();
-        let spare: &mut [MaybeUninit<u8>] = bytes.spare_capacity_mut();
+        Self::of_size(bytes, bytes.capacity() - bytes.len(), fill)
+    }
+
+    /// As `of`, in exactly this much of the capacity. Given a constant, most checks of the room fall away.
+    #[inline(always)]
+    pub fn of_size(
+        bytes: &mut Vec<u8>,
+        size: usize,
+        fill: impl FnOnce(Room) -> Option<Room>,
+    ) -> Option<()> {
+        let end = bytes.len() + size;
+        let spare: &mut [MaybeUninit<u8>] = bytes.spare_capacity_mut().get_mut(..size)?;
         let rest = fill(Room {
-            left: spare.len(),
+            left: size,
             at: NonNull::from(spare).cast(),
             log: PhantomData,
         })?
         .left;
         // SAFETY: a room shrinks only by what has been written to it.
-        unsafe { bytes.set_len(capacity - rest) };
+        unsafe { bytes.set_len(end - rest) };
         Some(())
     }
 
@@ -77,7 +87,8 @@ impl Room<'_> {
         Some(self)
     }
 
-    /// Most arrays are short, and two stores that overlap are quicker than a call of `memcpy`.
+    /// Most arrays are short, so it uses stores that overlap. A call of `memcpy` would make each
+    /// hook save its arguments first.
     ///
     /// # Safety
     /// `first` leads to `size` bytes.
@@ -92,10 +103,19 @@ impl Room<'_> {
                 ptr::copy_nonoverlapping(first.add(size - width), target.add(size - width), width);
             };
             match size {
-                0 => {}
-                4..8 => ends(4),
                 8..=16 => ends(8),
-                _ => ptr::copy_nonoverlapping(first, target, size),
+                0 => {}
+                1 => ends(1),
+                2..4 => ends(2),
+                4..8 => ends(4),
+                _ => {
+                    let mut done = 0;
+                    while done < size {
+                        let at = done.min(size - 16);
+                        ptr::copy_nonoverlapping(first.add(at), target.add(at), 16);
+                        done += 16;
+                    }
+                }
             }
             self.at = self.at.add(size);
         }
@@ -190,6 +210,9 @@ pub unsafe fn pointer<'a>(room: Room<'a>, base: *const u8, field: &Field) -> Opt
             Count::Strided(count, stride) => (member(count), member(stride)),
             Count::Text => (CStr::from_ptr(source.cast()).count_bytes(), size),
         };
+        if count == 0 {
+            return room.put([0]);
+        }
         let count = count.min(match field.kind {
             FieldType::Struct(_) => MAX_STRUCTS,
             FieldType::Byte => MAX_BYTES,
@@ -197,6 +220,9 @@ pub unsafe fn pointer<'a>(room: Room<'a>, base: *const u8, field: &Field) -> Opt
         });
         let mut room = if count < usize::from(LONG_COUNT) {
             room.put([count as u8])?
+        } else if room.left < usize::from(LONG_COUNT) {
+            // It could not fit anyway. Said here, it spares a room of a small constant size this branch.
+            return None;
         } else {
             room.put([LONG_COUNT, count as u8, (count >> 8) as u8])?
         };
@@ -211,5 +237,24 @@ pub unsafe fn pointer<'a>(room: Room<'a>, base: *const u8, field: &Field) -> Opt
             };
         }
         Some(room)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_array_of_any_size_is_copied_whole_or_not_at_all() {
+        let source = Vec::from_iter(1..=100);
+        for size in 0..=source.len() {
+            let mut bytes = Vec::with_capacity(80);
+            // SAFETY: the source has that many bytes.
+            let copied = Room::of(&mut bytes, |it| unsafe {
+                it.copy_array(source.as_ptr(), size)
+            });
+            assert_eq!(copied.is_some(), size <= bytes.capacity());
+            assert_eq!(bytes, source[..copied.map_or(0, |()| size)]);
+        }
     }
 }

@@ -67,6 +67,22 @@ impl Role {
         )
     }
 
+    /// Whether it is frequent, and its arguments are all that the log keeps of it.
+    pub const fn has_plain_entry(self) -> bool {
+        use Role::*;
+        self.is_only_logged()
+            || matches!(
+                self,
+                Action(_)
+                    | Indirect(..)
+                    | IndirectByAddress(..)
+                    | Barrier
+                    | BindPipeline
+                    | BindDescriptorSets
+                    | BindDescriptorSets2
+            )
+    }
+
     /// Whether there is nothing to do about it but to keep its arguments.
     pub const fn is_only_logged(self) -> bool {
         use Role::*;

@@ -17,6 +17,8 @@ use crate::vk::{Role, Room, View};
 /// Bounds the memory of one log, and keeps its positions within 32 bits.
 const MAX_BYTES: usize = 1 << 30;
 const MAX_COMMANDS: usize = 1 << 23;
+/// The most bytes that `push_in_place` writes.
+const SHORT_COMMAND: usize = 254;
 /// An application that never closes its labels must not grow the stack for ever.
 pub const MAX_LABEL_DEPTH: usize = 64;
 
@@ -114,6 +116,34 @@ impl Recording {
         self.bytes.len() > MAX_BYTES || self.entries.len() >= MAX_COMMANDS
     }
 
+    /// As `push` with no `extra`, for a short command and a log that need not grow. Says whether it did so.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn push_in_place(
+        &mut self,
+        command: u16,
+        arguments: impl FnOnce(Room) -> Option<Room>,
+    ) -> bool {
+        let (start, count) = (self.bytes.len() as u32, self.entries.len());
+        if self.is_full() {
+            return false;
+        }
+        let Some(entry) = self.entries.spare_capacity_mut().first_mut() else {
+            return false;
+        };
+        entry.write(start);
+        let written = Room::of_size(
+            &mut self.bytes,
+            SHORT_COMMAND,
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |room| arguments(room.put(command.to_le_bytes())?),
+        );
+        if written.is_some() {
+            // SAFETY: the entry behind the last has just been written.
+            unsafe { self.entries.set_len(count + 1) };
+        }
+        written.is_some()
+    }
+
     /// `arguments` writes them, and is called again if the log had to grow.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(
@@ -123,6 +153,8 @@ impl Recording {
         arguments: impl Fn(Room) -> Option<Room>,
     ) {
         let start = self.bytes.len() as u32;
+        // So that the next recording of this length can be made in place to its end.
+        self.bytes.reserve(SHORT_COMMAND);
         loop {
             let written = Room::of(
                 &mut self.bytes,

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use ash::vk::PipelineStageFlags as Stages;
-use crashtrace_scenes::{Commands, Submit};
+use crashtrace_scenes::Commands;
 
 use super::Bench;
 use super::calls::Rig;
@@ -16,10 +16,9 @@ pub const MEASUREMENT: &str = "instructions";
 const REPEATS: u32 = 1000;
 /// Enough rounds of sets to fill the layer's history, whose memory it then reuses.
 const CHURN_ROUNDS: u32 = 6;
-const SUBMITS: usize = 8;
 
 /// In the order in which `count_all` runs them: each name, its goal, and how many calls share the count.
-const ROWS: [(&str, &str, u32); 8] = [
+const ROWS: [(&str, &str, u32); 7] = [
     (
         "a command of bind + push + dispatch + barrier",
         "+60",
@@ -31,11 +30,6 @@ const ROWS: [(&str, &str, u32); 8] = [
     ("a set bound", "", REPEATS),
     ("a descriptor write", "", REPEATS),
     ("a set of four allocated, written and freed", "", REPEATS),
-    (
-        "a submit of five buffers, with no fence",
-        "",
-        SUBMITS as u32,
-    ),
 ];
 
 /// Callgrind counts only inside this, and writes a file each time that it returns.
@@ -74,32 +68,7 @@ pub fn count_all(args: &Args, side: &Side, rig: &Rig) -> Result<()> {
     (0..CHURN_ROUNDS).try_for_each(|_| churn.nanoseconds_per_set().map(drop))?;
     let mut outcome = Ok(());
     counted_work(&mut || outcome = churn.nanoseconds_per_set().map(drop));
-    outcome?;
-    count_submits(rig)
-}
-
-fn count_submits(rig: &Rig) -> Result<()> {
-    let gpu = &rig.gpu;
-    let record = |_| gpu.record("pass", |c| _ = c.full_barrier());
-    let buffers: Vec<_> = (0..SUBMITS * 5).map(record).collect::<Result<_, _>>()?;
-    for is_warm in [false, false, true] {
-        let mut outcome = Ok(());
-        let mut work = || {
-            outcome = buffers.chunks(5).try_for_each(|buffers| {
-                gpu.submit_with(Submit {
-                    buffers,
-                    ..Submit::default()
-                })
-            })
-        };
-        match is_warm {
-            true => counted_work(&mut work),
-            false => work(),
-        }
-        outcome?;
-        gpu.run(|_| {})?;
-    }
-    Ok(())
+    outcome
 }
 
 impl Bench<'_> {
