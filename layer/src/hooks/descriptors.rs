@@ -14,8 +14,8 @@ use crate::track::{
 use crate::vk::generated::calls::{
     AllocateDescriptorSets, CreateDescriptorPool, CreateDescriptorSetLayout,
     CreateDescriptorUpdateTemplate, CreatePipelineLayout, DestroyDescriptorPool,
-    DestroyDescriptorUpdateTemplate, FreeDescriptorSets, ResetDescriptorPool,
-    UpdateDescriptorSetWithTemplate, UpdateDescriptorSets,
+    DestroyDescriptorSetLayout, DestroyDescriptorUpdateTemplate, FreeDescriptorSets,
+    ResetDescriptorPool, UpdateDescriptorSetWithTemplate, UpdateDescriptorSets,
 };
 use crate::vk::{Call, chain, ffi, health};
 
@@ -26,12 +26,11 @@ fn set_layout_of(objects: &Objects, handle: vk::DescriptorSetLayout) -> Option<A
     })
 }
 
-/// A reset takes a while, so no lock of the table is held meanwhile.
+/// For the pool that the application's call is about.
 fn with_pool(device: Hooked, handle: vk::DescriptorPool, work: impl FnOnce(&mut DescriptorPool)) {
-    if let Some(object) = device.objects.get(handle)
-        && let ObjectKind::DescriptorPool(pool) = &mut object.state.lock().kind
-    {
-        work(pool);
+    // SAFETY: the pool is alive during the call, and only destroying it removes its entry.
+    if let Some(pool) = unsafe { device.objects.descriptor_pools.get(handle.as_raw()) } {
+        work(&mut pool.lock());
     }
 }
 
@@ -71,8 +70,16 @@ pub fn create_descriptor_set_layout(
                 offset
             });
         }
-        ObjectKind::SetLayout(Arc::new(layout))
+        let layout = Arc::new(layout);
+        (device.objects.descriptors.layouts).add(handle.as_raw(), Arc::new(Arc::clone(&layout)));
+        ObjectKind::SetLayout(layout)
     })
+}
+
+pub fn destroy_descriptor_set_layout(device: Hooked, call: Call<DestroyDescriptorSetLayout>) {
+    let handle = call.descriptor_set_layout.as_raw();
+    health::contain(|| device.objects.descriptors.layouts.remove(handle));
+    objects::destroy(device, call);
 }
 
 pub fn create_pipeline_layout(device: Hooked, call: Call<CreatePipelineLayout>) -> vk::Result {
@@ -89,8 +96,11 @@ pub fn create_pipeline_layout(device: Hooked, call: Call<CreatePipelineLayout>) 
 }
 
 pub fn create_descriptor_pool(device: Hooked, call: Call<CreateDescriptorPool>) -> vk::Result {
+    let out = call.p_descriptor_pool;
     create(device, call, |_| {
-        ObjectKind::DescriptorPool(DescriptorPool::default())
+        // SAFETY: the driver has written the handle by now.
+        (device.objects.descriptor_pools).insert(unsafe { *out }.as_raw(), Arc::default());
+        ObjectKind::DescriptorPool
     })
 }
 
@@ -101,6 +111,7 @@ pub fn reset_descriptor_pool(device: Hooked, call: Call<ResetDescriptorPool>) ->
 
 pub fn destroy_descriptor_pool(device: Hooked, call: Call<DestroyDescriptorPool>) {
     free(device, call.descriptor_pool, None);
+    health::contain(|| (device.objects.descriptor_pools).remove(call.descriptor_pool.as_raw()));
     objects::destroy(device, call);
 }
 
@@ -112,7 +123,7 @@ pub fn create_descriptor_update_template(
     create(device, call, |info| {
         // SAFETY: the application's info is valid, and the driver has written the handle by now.
         let (template, handle) = unsafe { (Arc::new(Template::new(info)), *out) };
-        (device.objects.descriptors).add_template(handle.as_raw(), Arc::clone(&template));
+        (device.objects.descriptors.templates).add(handle.as_raw(), Arc::clone(&template));
         ObjectKind::Template(template)
     })
 }
@@ -122,7 +133,7 @@ pub fn destroy_descriptor_update_template(
     call: Call<DestroyDescriptorUpdateTemplate>,
 ) {
     let handle = call.descriptor_update_template.as_raw();
-    health::contain(|| device.objects.descriptors.remove_template(handle));
+    health::contain(|| device.objects.descriptors.templates.remove(handle));
     objects::destroy(device, call);
 }
 
@@ -146,7 +157,11 @@ pub fn allocate_descriptor_sets(device: Hooked, call: Call<AllocateDescriptorSet
     device.track(|objects| {
         with_pool(device, info.descriptor_pool, |pool| {
             for (index, (set, layout)) in sets.iter().zip(layouts).enumerate() {
-                let layout = set_layout_of(objects, *layout).unwrap_or_default();
+                // SAFETY: the layout is alive during the call.
+                let layout = match unsafe { objects.descriptors.layouts.get(layout.as_raw()) } {
+                    Some(known) => known,
+                    None => &Arc::default(),
+                };
                 let variable_count = variable_counts.get(index).copied().unwrap_or(0);
                 pool.allocate(&objects.descriptors, set.as_raw(), layout, variable_count);
             }
@@ -183,16 +198,32 @@ pub fn update_descriptor_sets(device: Hooked, call: Call<UpdateDescriptorSets>) 
                 written(set, set.write(Update::of_write(write)));
             }
         }
-        for copy in call.descriptor_copies() {
-            if let Some(source) = descriptors.set(copy.src_set)
-                && let Some(target) = descriptors.set(copy.dst_set)
-                && let Some(slots) = target.copy_from(source, copy)
-            {
-                written(target, slots);
-            }
+        if call.descriptor_copy_count > 0 {
+            note_copies(device, descriptors, call.descriptor_copies());
         }
     });
     call.pass_on();
+}
+
+/// Kept out of the hook, which then has registers for its writes.
+///
+/// # Safety
+/// The copies are valid.
+#[inline(never)]
+unsafe fn note_copies(device: Hooked, descriptors: &Descriptors, copies: &[vk::CopyDescriptorSet]) {
+    for copy in copies {
+        // SAFETY: the sets of a valid copy are alive during the call.
+        let sets = unsafe {
+            descriptors
+                .set(copy.src_set)
+                .zip(descriptors.set(copy.dst_set))
+        };
+        if let Some((source, target)) = sets
+            && let Some(slots) = target.copy_from(source, copy)
+        {
+            device.features.slots_written(device.inner(), target, slots);
+        }
+    }
 }
 
 #[inline(always)]

@@ -60,11 +60,11 @@ fn map<A: Arguments<Answer = vk::Result>>(
         let host_address = unsafe { *out } as usize;
         device.update_resource(memory, |memory| {
             let size = size.min(memory.size.saturating_sub(offset));
-            memory.mapping = Some(Mapping {
+            memory.mapping = Some(Box::new(Mapping {
                 host_address,
                 offset,
                 size,
-            });
+            }));
             // A CPU driver's shaders use the host's addresses.
             if device.hardware.description.is_cpu {
                 memory.address = (host_address as u64).checked_sub(offset);

@@ -21,7 +21,7 @@ fn rename<A: Arguments<Answer = vk::Result>>(
             ObjectType::COMMAND_BUFFER => *CommandBuffer::share(key.handle)?.name.lock() = name,
             ObjectType::DESCRIPTOR_SET => {
                 let set = (objects.descriptors).share_set(Handle::from_raw(key.handle))?;
-                *set.name.lock() = name;
+                set.rename(name);
             }
             ObjectType::QUEUE => {
                 let queue = device.queues.find(Handle::from_raw(key.handle))?;

@@ -25,12 +25,12 @@ pub fn create_semaphore(device: Hooked, call: Call<CreateSemaphore>) -> vk::Resu
             )
         };
         let timeline = kind.filter(|kind| kind.semaphore_type == vk::SemaphoreType::TIMELINE);
-        ObjectKind::Semaphore(Semaphore {
+        ObjectKind::Semaphore(Box::new(Semaphore {
             value: timeline.map(|kind| kind.initial_value),
             external: export.is_some_and(|export| !export.handle_types.is_empty()),
             signal: None,
             ends: BinaryHeap::new(),
-        })
+        }))
     })
 }
 

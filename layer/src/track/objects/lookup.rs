@@ -123,6 +123,6 @@ impl<'a> Lookup<'a> {
 
 fn set_as_object(set: Arc<Set>, death: Option<Arc<Death>>, limit: Duration) -> Arc<Object> {
     let key = Key::new(ObjectType::DESCRIPTOR_SET, set.handle);
-    let name = set.name.try_lock_for(limit).and_then(|name| name.clone());
+    let name = set.name(limit);
     Object::new(set.id, key, name, death, ObjectKind::DescriptorSet(set))
 }

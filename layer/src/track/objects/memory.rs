@@ -25,7 +25,10 @@ pub fn read_buffer(buffer: &Object, offset: u64, length: u64) -> Option<Vec<u8>>
     let ObjectKind::Resource(resource) = &state.kind else {
         return None;
     };
-    let mapping = resource.mapping.filter(|_| state.death.is_none())?;
+    let mapping = resource
+        .mapping
+        .as_ref()
+        .filter(|_| state.death.is_none())?;
     let start = start.checked_sub(mapping.offset)?;
     let length = length.min(mapping.size.checked_sub(start)?);
     // SAFETY: the range lies inside a mapping that lasts while the lock is held.

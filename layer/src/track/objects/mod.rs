@@ -32,7 +32,7 @@ use sync::{Event, Fence, Semaphore};
 
 use super::attachments::Attachments;
 use super::pending::Pending;
-use crate::vk::{Key, key, log};
+use crate::vk::{Key, Registry, key, log};
 
 /// How long a destruction waits for a query of the layer's, before it leaks the object instead.
 const SLOW_QUERY: Duration = Duration::from_secs(1);
@@ -83,6 +83,7 @@ pub struct State {
     further_copies: u32,
 }
 
+/// Every object is as large as the largest of these, so the large ones are boxed.
 pub enum ObjectKind {
     /// A buffer, an image, an acceleration structure or memory.
     Resource(Box<Resource>),
@@ -100,16 +101,17 @@ pub enum ObjectKind {
     DeferredOperation(Option<Deferred>),
     SetLayout(Arc<SetLayout>),
     PipelineLayout(Vec<Option<Arc<SetLayout>>>),
-    DescriptorPool(DescriptorPool),
+    /// Its sets are in `Objects::descriptor_pools`.
+    DescriptorPool,
     /// Only in what a `Lookup` gives: the sets have a table of their own.
     DescriptorSet(Arc<Set>),
     Template(Arc<Template>),
-    CommandPool(CommandPool),
+    CommandPool(Box<CommandPool>),
     RenderPass {
         /// By subpass; empty without multiview.
         view_masks: Vec<u32>,
     },
-    Semaphore(Semaphore),
+    Semaphore(Box<Semaphore>),
     Event(Event),
     Fence(Fence),
     Swapchain {
@@ -145,6 +147,7 @@ pub struct Objects {
     live: DashMap<Key, Arc<Object>, FxBuildHasher>,
     history: Mutex<History>,
     pub descriptors: Descriptors,
+    pub descriptor_pools: Registry<Mutex<DescriptorPool>>,
 }
 
 impl Objects {

@@ -25,7 +25,7 @@ pub struct Resource {
     /// Of a presentable image: the swapchain that last listed it.
     pub swapchain: vk::SwapchainKHR,
     /// Of memory.
-    pub mapping: Option<Mapping>,
+    pub mapping: Option<Box<Mapping>>,
     /// Of memory.
     pub heap: u8,
 }

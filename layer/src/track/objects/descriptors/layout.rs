@@ -5,7 +5,6 @@ use std::ops::Range;
 use ash::vk;
 use ash::vk::{DescriptorBindingFlags as Flags, DescriptorType as Type};
 
-use super::writes::may_have_span;
 use crate::vk::{chain, ffi};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +31,6 @@ pub struct Binding {
 pub struct SetLayout {
     /// Sorted by number. Their slots follow each other, so an update rolls over by itself.
     bindings: Vec<Binding>,
-    pub(super) has_spans: bool,
 }
 
 impl Binding {
@@ -79,12 +77,7 @@ impl SetLayout {
             binding.first_slot = slots;
             slots += binding.slots() as usize;
         }
-        Self {
-            has_spans: bindings
-                .iter()
-                .any(|each| may_have_span(each.descriptor_type)),
-            bindings,
-        }
+        Self { bindings }
     }
 
     /// Notes where the driver puts each binding in a descriptor buffer, in a set of `size` bytes.
@@ -106,10 +99,16 @@ impl SetLayout {
 
     #[inline]
     pub fn binding(&self, number: u32) -> Option<&Binding> {
-        let has_number = |binding: &&Binding| binding.number == number;
-        // Most layouts number their bindings from 0 with no gap.
-        (self.bindings.get(number as usize).filter(has_number))
-            .or_else(|| self.from(number).first().filter(has_number))
+        (self.at_own_number(number))
+            .or_else(|| self.from(number).first().filter(|it| it.number == number))
+    }
+
+    /// Most layouts number their bindings from 0 with no gap, and then there is no need to search.
+    #[inline]
+    pub(super) fn at_own_number(&self, number: u32) -> Option<&Binding> {
+        self.bindings
+            .get(number as usize)
+            .filter(|it| it.number == number)
     }
 
     /// An update that runs past the end of a binding goes on in the next one.

@@ -24,7 +24,7 @@ impl DescriptorPool {
         &mut self,
         descriptors: &Descriptors,
         handle: u64,
-        layout: Arc<SetLayout>,
+        layout: &Arc<SetLayout>,
         variable_count: u32,
     ) {
         let id = key::next_epoch();
@@ -32,10 +32,17 @@ impl DescriptorPool {
         // A dump or a guard may still hold it.
         match spare.as_mut().and_then(Arc::get_mut) {
             Some(unshared) => unshared.renew(id, handle, layout, variable_count),
-            None => spare = Some(Arc::new(Set::new(id, handle, layout, variable_count))),
+            None => {
+                spare = Some(Arc::new(Set::new(
+                    id,
+                    handle,
+                    Arc::clone(layout),
+                    variable_count,
+                )))
+            }
         }
         if let Some(set) = spare {
-            set.place_in_pool.store(self.sets.len(), Relaxed);
+            set.place_in_pool.store(self.sets.len() as u32, Relaxed);
             self.sets.push(handle);
             descriptors.add_set(set);
         }
@@ -51,14 +58,14 @@ impl DescriptorPool {
         let sets = handles
             .filter_map(|handle| descriptors.remove_set(handle))
             .inspect(|set| {
-                let place = set.place_in_pool.load(Relaxed);
+                let place = set.place_in_pool.load(Relaxed) as usize;
                 if self.sets.get(place) == Some(&set.handle) {
                     self.sets.swap_remove(place);
                     let moved = self
                         .sets
                         .get(place)
                         .and_then(|moved| descriptors.share_set(Handle::from_raw(*moved)));
-                    moved.inspect(|moved| moved.place_in_pool.store(place, Relaxed));
+                    moved.inspect(|moved| moved.place_in_pool.store(place as u32, Relaxed));
                 }
             });
         descriptors.remember(end, sets, &mut self.spare);

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
+use std::time::Duration;
 
 use ash::vk;
 use ash::vk::{DescriptorBindingFlags as Flags, DescriptorType as Type};
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 use super::layout::{Binding, DescriptorIndex, SetLayout};
@@ -29,12 +31,14 @@ pub struct Set {
     pub id: u64,
     pub handle: u64,
     pub layout: Arc<SetLayout>,
-    pub name: Mutex<Option<String>>,
-    pub(super) place_in_pool: AtomicUsize,
+    /// Most sets have none, and they are many.
+    name: OnceBox<Mutex<Option<String>>>,
+    pub(super) place_in_pool: AtomicU32,
     length: usize,
     slots: Pairs,
-    /// The offset and range of each buffer that is not bound whole.
-    spans: Pairs,
+    /// The offset and range of each buffer that is not bound whole, from the first such write on.
+    /// One counts only while its slot has `HAS_SPAN`.
+    spans: OnceBox<Pairs>,
     version: AtomicU64,
     is_watched: AtomicBool,
 }
@@ -57,11 +61,11 @@ impl Set {
         Self {
             id,
             handle,
-            name: Mutex::new(None),
-            place_in_pool: AtomicUsize::new(0),
+            name: OnceBox::new(),
+            place_in_pool: AtomicU32::new(0),
             length,
             slots: Pairs::new(length),
-            spans: Pairs::new(if layout.has_spans { length } else { 0 }),
+            spans: OnceBox::new(),
             layout,
             version: AtomicU64::new(CHANGED),
             is_watched: AtomicBool::new(false),
@@ -73,16 +77,29 @@ impl Set {
         &mut self,
         id: u64,
         handle: u64,
-        layout: Arc<SetLayout>,
+        layout: &Arc<SetLayout>,
         variable_count: u32,
     ) {
-        self.length = slot_count(&layout, variable_count);
-        self.slots.renew(self.length);
-        self.spans
-            .renew(if layout.has_spans { self.length } else { 0 });
-        (self.id, self.handle, self.layout) = (id, handle, layout);
-        (*self.name.get_mut(), *self.version.get_mut()) = (None, CHANGED);
+        let length = slot_count(layout, variable_count);
+        if length != self.length {
+            self.spans = OnceBox::new();
+        }
+        self.slots.renew(length);
+        if !Arc::ptr_eq(&self.layout, layout) {
+            self.layout = Arc::clone(layout);
+        }
+        (self.id, self.handle, self.length) = (id, handle, length);
+        (self.name, *self.version.get_mut()) = (OnceBox::new(), CHANGED);
         *self.is_watched.get_mut() = false;
+    }
+
+    pub fn rename(&self, name: Option<String>) {
+        *self.name.get_or_init(Box::default).lock() = name;
+    }
+
+    /// `None` also if its lock could not be had in time.
+    pub fn name(&self, limit: Duration) -> Option<String> {
+        self.name.get()?.try_lock_for(limit)?.clone()
     }
 
     /// How many descriptors one of its layout's bindings has in this set; 0 for an inline uniform block.
@@ -158,12 +175,27 @@ impl Set {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + self.slots.bytes() + self.spans.bytes()
+        size_of::<Self>() + self.slots.bytes() + self.spans.get().map_or(0, Pairs::bytes)
     }
 
     /// Gives the slots that it may have changed.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn write(&self, update: Update) -> Range<usize> {
+        // Most writes are of one descriptor, and a loop costs more than that does.
+        if let Some(binding) = self.layout.at_own_number(update.place.binding)
+            && let index = binding.first_slot + update.place.element as usize
+            && index < self.length
+            && let Some(content) = update.single()
+        {
+            self.store(index, content);
+            self.version.store(CHANGED, Release);
+            return index..index + 1;
+        }
+        self.write_any(update)
+    }
+
+    #[inline(never)]
+    fn write_any(&self, update: Update) -> Range<usize> {
         let Some(binding) = self.layout.binding(update.place.binding) else {
             return 0..0;
         };
@@ -229,7 +261,7 @@ impl Set {
     fn store(&self, index: usize, content: Content) {
         let mut packed = content.epoch << EPOCH_SHIFT | writes::type_code(content.descriptor_type);
         if (content.offset, content.range) != (0, vk::WHOLE_SIZE)
-            && let Some([offset, range]) = self.spans.for_writing(index)
+            && let Some([offset, range]) = self.spans_for_writing().for_writing(index)
         {
             offset.store(content.offset, Relaxed);
             range.store(content.range, Relaxed);
@@ -242,10 +274,15 @@ impl Set {
         }
     }
 
+    #[inline]
+    fn spans_for_writing(&self) -> &Pairs {
+        self.spans.get_or_init(|| Box::new(Pairs::new(self.length)))
+    }
+
     fn load(&self, index: usize) -> Option<Content> {
         let [handle, word] = self.slots.get(index)?;
         let (handle, packed) = (handle.load(Acquire), word.load(Acquire));
-        let (offset, range) = match self.spans.get(index) {
+        let (offset, range) = match self.spans.get().and_then(|it| it.get(index)) {
             Some([offset, range]) if packed & HAS_SPAN != 0 => {
                 (offset.load(Relaxed), range.load(Relaxed))
             }
@@ -392,13 +429,15 @@ mod tests {
         for count in [1, 2, 3, 100] {
             let mut set = set(&[(0, BUFFER, 100)], 2);
             write(&set, 0, 0, &[(10, 4, 8); 2]);
-            *set.name.lock() = Some("old".into());
+            set.rename(Some("old".into()));
             let version = set.version();
-            set.renew(2, 2, Arc::clone(&set.layout), count);
-            assert!(listed(&set).is_empty() && set.name.lock().is_none());
+            set.renew(2, 2, &Arc::clone(&set.layout), count);
+            assert!(listed(&set).is_empty() && set.name(Duration::ZERO).is_none());
             assert_ne!(set.version(), version);
             write(&set, 0, count - 1, &[(11, 0, 4), (12, 0, 4)]);
             assert_eq!(listed(&set), [(0, count - 1, 11, 0, 4)]);
+            write(&set, 0, 0, &[(13, 0, WHOLE)]);
+            assert_eq!(listed(&set)[0], (0, 0, 13, 0, WHOLE));
         }
     }
 

@@ -1,17 +1,17 @@
-//! A device's descriptor sets and templates. Thousands of sets come and go in a frame, so they stay
+//! A device's descriptor sets, layouts and templates. Thousands of sets come and go in a frame, so they stay
 //! out of the table of objects until a crash.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ash::vk;
 use ash::vk::Handle;
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 
+use super::counted::Counted;
 use super::encoded::Encoded;
+use super::layout::SetLayout;
 use super::set::Set;
 use super::writes::Template;
 use crate::track::objects::death::Death;
@@ -31,9 +31,8 @@ pub struct Descriptors {
     pub encoded: Encoded,
     sets: Registry<Set>,
     freed: Mutex<Freed>,
-    templates: Registry<Template>,
-    /// A driver may give equal templates one handle, which then lives until the last is destroyed.
-    template_copies: Mutex<FxHashMap<u64, u32>>,
+    pub templates: Counted<Template>,
+    pub layouts: Counted<Arc<SetLayout>>,
 }
 
 #[derive(Default)]
@@ -137,24 +136,5 @@ impl Descriptors {
     ) -> Option<&'a Template> {
         // SAFETY: only destroying the template removes its entry.
         unsafe { self.templates.get(handle.as_raw()) }
-    }
-
-    pub fn add_template(&self, handle: u64, template: Arc<Template>) {
-        let mut copies = self.template_copies.lock();
-        let copies = copies.entry(handle).or_default();
-        *copies += 1;
-        if *copies == 1 {
-            self.templates.insert(handle, template);
-        }
-    }
-
-    pub fn remove_template(&self, handle: u64) {
-        if let Entry::Occupied(mut copies) = self.template_copies.lock().entry(handle) {
-            *copies.get_mut() -= 1;
-            if *copies.get() == 0 {
-                copies.remove();
-                self.templates.remove(handle);
-            }
-        }
     }
 }

@@ -71,10 +71,6 @@ fn source(descriptor_type: Type) -> Option<ObjectType> {
     })
 }
 
-pub(super) fn may_have_span(descriptor_type: Type) -> bool {
-    descriptor_type == Type::MUTABLE_EXT || source(descriptor_type) == Some(ObjectType::BUFFER)
-}
-
 /// Four bits for the type of a `Content`; never 0.
 #[inline]
 pub(super) fn type_code(descriptor_type: Type) -> u64 {
@@ -192,35 +188,49 @@ impl<'a> Update<'a> {
         self.source.is_some()
     }
 
+    /// Its descriptor, if it has just one and the layer follows that.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn single(self) -> Option<Content> {
+        // SAFETY: it has one descriptor, and with a source its data.
+        (self.count == 1 && self.is_followed()).then(|| unsafe { self.content(0, key::epoch()) })
+    }
+
     #[inline]
     pub(super) fn contents(self) -> impl Iterator<Item = Content> + use<'a> {
-        let (source, epoch) = (self.source, key::epoch());
-        let count = if self.is_followed() { self.count } else { 0 };
-        (0..count as usize).map(move |index| {
-            let at = self.first.wrapping_add(index * self.stride);
-            // SAFETY: an update has a descriptor of its type at each stride.
-            let (handle, offset, range) = unsafe {
-                match source {
-                    Some(ObjectType::BUFFER) => {
-                        let info = at.cast::<vk::DescriptorBufferInfo>().read_unaligned();
-                        (info.buffer.as_raw(), info.offset, info.range)
-                    }
-                    Some(ObjectType::IMAGE_VIEW) => {
-                        let view =
-                            at.add(std::mem::offset_of!(vk::DescriptorImageInfo, image_view));
-                        (view.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE)
-                    }
-                    _ => (at.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE),
+        let (count, epoch) = (
+            if self.is_followed() { self.count } else { 0 },
+            key::epoch(),
+        );
+        // SAFETY: it has that many descriptors, and with a source their data.
+        (0..count as usize).map(move |index| unsafe { self.content(index, epoch) })
+    }
+
+    /// # Safety
+    /// The update is followed, and `index` is below its count.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn content(self, index: usize, epoch: u64) -> Content {
+        let at = self.first.wrapping_add(index * self.stride);
+        // SAFETY: an update has a descriptor of its type at each stride.
+        let (handle, offset, range) = unsafe {
+            match self.source {
+                Some(ObjectType::BUFFER) => {
+                    let info = at.cast::<vk::DescriptorBufferInfo>().read_unaligned();
+                    (info.buffer.as_raw(), info.offset, info.range)
                 }
-            };
-            Content {
-                descriptor_type: self.descriptor_type,
-                handle,
-                epoch,
-                offset,
-                range,
+                Some(ObjectType::IMAGE_VIEW) => {
+                    let view = at.add(std::mem::offset_of!(vk::DescriptorImageInfo, image_view));
+                    (view.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE)
+                }
+                _ => (at.cast::<u64>().read_unaligned(), 0, vk::WHOLE_SIZE),
             }
-        })
+        };
+        Content {
+            descriptor_type: self.descriptor_type,
+            handle,
+            epoch,
+            offset,
+            range,
+        }
     }
 
     pub fn written(self) -> impl Iterator<Item = Written> + use<'a> {
