@@ -35,7 +35,7 @@ pub struct Options {
     /// Count instructions with callgrind in place of all other rows, on a CPU driver only
     #[arg(long)]
     instructions: bool,
-    /// The program times itself, and ends its output with a line of milliseconds
+    /// The program times itself, and prints the milliseconds on a line of their own
     #[arg(long, requires = "program")]
     self_timed: bool,
     /// This process is to take one measurement that needs a process of its own

@@ -56,9 +56,9 @@ impl Bench<'_> {
             return Ok(start.elapsed().as_secs_f64());
         }
         let text = String::from_utf8_lossy(&output.stdout);
-        let last = text.lines().last().unwrap_or_default();
-        (last.trim().parse())
-            .with_context(|| format!("the program's last line is {last:?}, and no number"))
+        // A layer may log there too.
+        let figure = text.lines().rev().find_map(|line| line.trim().parse().ok());
+        figure.context("no line of the program's output is a number")
     }
 
     fn command(&self, side: &Side) -> Command {
