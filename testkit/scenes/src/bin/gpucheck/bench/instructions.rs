@@ -1,4 +1,4 @@
-//! Instructions for each call, counted by callgrind. Unlike times, they are the same on a busy machine.
+//! Instructions for each call, counted by callgrind. Unlike times, they hardly change on a busy machine.
 
 use std::process::Command;
 

@@ -22,6 +22,8 @@ const MEGABYTE: f64 = (1 << 20) as f64;
 const RECORDED_COMMANDS: u32 = 400_000;
 const PENDING_COMMANDS: u32 = 100_000;
 const LIVE_OBJECTS: u32 = 100_000;
+/// Lavapipe maps memory for each, and a process has 65,530 mappings at most.
+const FILLED_SETS: u32 = 5000;
 const SLOTS: u32 = 1_000_000;
 const FRAMES: u32 = 1_000_000;
 const FRAMES_IN_FLIGHT: usize = 16;
@@ -57,14 +59,14 @@ impl Bench<'_> {
         self.in_processes("slots", &per_slot, |side| {
             is_default(side) || side.markers.is_none()
         })?;
-        let per_object = [
-            added("memory per live buffer, with its name", "+160 B"),
-            added("memory per live set with no bindings", "+160 B"),
-            added("memory per live set of four buffers", "+160 B"),
-        ];
-        self.in_processes("objects", &per_object, |side| {
-            is_default(side) || side.markers.is_none()
-        })?;
+        for (measurement, name) in [
+            ("buffers", "memory per live buffer, with its name"),
+            ("sets", "memory per live set of four buffers"),
+        ] {
+            self.in_processes(measurement, &[added(name, "+160 B")], |side| {
+                is_default(side) || side.markers.is_none()
+            })?;
+        }
         let loss = [
             plain(
                 "a loss with 100,000 commands pending: time to the file",
@@ -189,7 +191,8 @@ pub fn measure(args: &Args, measurement: &str, side: &Side) -> Result<()> {
     let figures = match measurement {
         "commands" => per_command(&rig, size(RECORDED_COMMANDS), side.layer.is_some())?,
         "slots" => per_slot(&rig.gpu, size(SLOTS))?,
-        "objects" => per_object(&rig.gpu, size(LIVE_OBJECTS))?,
+        "buffers" => per_object(size(LIVE_OBJECTS), |it| rig.gpu.many_buffers(it).map(drop))?,
+        "sets" => per_object(size(FILLED_SETS), |it| fill_sets(&rig.gpu, it))?,
         instructions::MEASUREMENT => {
             instructions::count_all(args, side, &rig).map(|()| Vec::new())?
         }
@@ -230,27 +233,18 @@ fn per_command(rig: &Rig, commands: u32, has_layer: bool) -> Result<Vec<f64>> {
     ])
 }
 
-fn per_object(gpu: &Gpu, count: u32) -> Result<Vec<f64>> {
-    let each = |create: &dyn Fn() -> Result<()>| {
-        let before = resident_bytes()?;
-        create()?;
-        Ok((resident_bytes()? - before) / f64::from(count))
-    };
-    let types = [vk::DescriptorType::STORAGE_BUFFER; 4];
+fn per_object(count: u32, create: impl FnOnce(u32) -> Result<()>) -> Result<Vec<f64>> {
+    let before = resident_bytes()?;
+    create(count)?;
+    Ok(vec![(resident_bytes()? - before) / f64::from(count)])
+}
+
+fn fill_sets(gpu: &Gpu, count: u32) -> Result<()> {
     let buffer = gpu.local_buffer("data", 256)?;
-    let sets_of_four = || {
-        for set in gpu.many_sets_of(&types, count)? {
-            (0..4).for_each(|binding| gpu.write_storage_buffer(set, binding, &buffer));
-        }
-        Ok(())
-    };
-    [
-        each(&|| gpu.many_buffers(count).map(drop)),
-        each(&|| gpu.many_sets(count)),
-        each(&sets_of_four),
-    ]
-    .into_iter()
-    .collect()
+    for set in gpu.many_sets_of(&[vk::DescriptorType::STORAGE_BUFFER; 4], count)? {
+        (0..4).for_each(|binding| gpu.write_storage_buffer(set, binding, &buffer));
+    }
+    Ok(())
 }
 
 /// Nothing if the driver has no set of that size.
