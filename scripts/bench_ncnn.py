@@ -25,7 +25,9 @@ def noise(count: int) -> bytes:
 def load_network() -> ncnn.Net:
     lines = ["7767517", f"{LAYERS + 1} {LAYERS + 1}", "Input in 0 1 blob0"]
     shape = f"0={CHANNELS} 1=3 4=1 5=1 6={WEIGHTS} 9=1"
-    lines += [f"Convolution conv{n} 1 1 blob{n} blob{n + 1} {shape}" for n in range(LAYERS)]
+    lines += [
+        f"Convolution conv{n} 1 1 blob{n} blob{n + 1} {shape}" for n in range(LAYERS)
+    ]
     plain_floats = bytes(4)
     net = ncnn.Net()
     net.opt.use_vulkan_compute = True
