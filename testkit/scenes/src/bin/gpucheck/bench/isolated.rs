@@ -11,10 +11,10 @@ use ash::vk;
 use crashtrace_scenes::{Gpu, Submit};
 use crashtrace_sdk::{Crashtrace, DumpStatus};
 
-use super::Bench;
 use super::calls::Rig;
 use super::sides::Side;
 use super::table::{Row, Shown};
+use super::{Bench, instructions};
 use crate::Args;
 use crate::shader_cost::status_megabytes;
 
@@ -22,6 +22,8 @@ const MEGABYTE: f64 = (1 << 20) as f64;
 const RECORDED_COMMANDS: u32 = 400_000;
 const PENDING_COMMANDS: u32 = 100_000;
 const LIVE_OBJECTS: u32 = 100_000;
+/// Lavapipe maps memory for each, and a process has 65,530 mappings at most.
+const FILLED_SETS: u32 = 5000;
 const SLOTS: u32 = 1_000_000;
 const FRAMES: u32 = 1_000_000;
 const FRAMES_IN_FLIGHT: usize = 16;
@@ -57,6 +59,14 @@ impl Bench<'_> {
         self.in_processes("slots", &per_slot, |side| {
             is_default(side) || side.markers.is_none()
         })?;
+        for (measurement, name) in [
+            ("buffers", "memory per live buffer, with its name"),
+            ("sets", "memory per live set of four buffers"),
+        ] {
+            self.in_processes(measurement, &[added(name, "+160 B")], |side| {
+                is_default(side) || side.markers.is_none()
+            })?;
+        }
         let loss = [
             plain(
                 "a loss with 100,000 commands pending: time to the file",
@@ -181,6 +191,11 @@ pub fn measure(args: &Args, measurement: &str, side: &Side) -> Result<()> {
     let figures = match measurement {
         "commands" => per_command(&rig, size(RECORDED_COMMANDS), side.layer.is_some())?,
         "slots" => per_slot(&rig.gpu, size(SLOTS))?,
+        "buffers" => per_object(size(LIVE_OBJECTS), |it| rig.gpu.many_buffers(it).map(drop))?,
+        "sets" => per_object(size(FILLED_SETS), |it| fill_sets(&rig.gpu, it))?,
+        instructions::MEASUREMENT => {
+            instructions::count_all(args, side, &rig).map(|()| Vec::new())?
+        }
         "dump" => dump_beside_objects(&rig, size(LIVE_OBJECTS))?,
         "frames" => over_frames(&rig, size(FRAMES))?,
         #[cfg(unix)]
@@ -216,6 +231,20 @@ fn per_command(rig: &Rig, commands: u32, has_layer: bool) -> Result<Vec<f64>> {
     Ok(vec![
         (per_group - f64::from(copies) * rig.push.bytes().len() as f64) / 4.0,
     ])
+}
+
+fn per_object(count: u32, create: impl FnOnce(u32) -> Result<()>) -> Result<Vec<f64>> {
+    let before = resident_bytes()?;
+    create(count)?;
+    Ok(vec![(resident_bytes()? - before) / f64::from(count)])
+}
+
+fn fill_sets(gpu: &Gpu, count: u32) -> Result<()> {
+    let buffer = gpu.local_buffer("data", 256)?;
+    for set in gpu.many_sets_of(&[vk::DescriptorType::STORAGE_BUFFER; 4], count)? {
+        (0..4).for_each(|binding| gpu.write_storage_buffer(set, binding, &buffer));
+    }
+    Ok(())
 }
 
 /// Nothing if the driver has no set of that size.
