@@ -79,7 +79,7 @@ impl Checks {
             site: check.site,
             calls: self.call_stack(check.site.function, words[field::CALL_PATH]),
             invocation: words[field::INVOCATION..][..self.invocation_words].to_vec(),
-            values: check.values_from(&words[field::VALUES..]),
+            values: check.values_from(&words[field::VALUES..record.1]),
             ..GuardFinding::default()
         };
         let detail = |at: usize| words[field::DETAILS + at];
@@ -138,6 +138,7 @@ impl Checks {
             words: page.words,
             stop: check.stop,
             was_chosen: page.is_long,
+            is_unverified: !page.is_verified,
             is_chosen_next: false,
             length,
         })

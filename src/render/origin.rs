@@ -37,7 +37,7 @@ pub fn source(link: &OriginLink) -> String {
     let from = match (link.kind, link.memory, &link.buffer, way) {
         (LinkKind::Supplied, ..) => return "given by the GPU".into(),
         (LinkKind::Unset, ..) => return "as the variable was never set".into(),
-        (LinkKind::Condition, ..) => return "the condition of the last branch before it".into(),
+        (LinkKind::Condition, ..) => return "the last test of it".into(),
         (_, None, ..) => return "computed".into(),
         (_, _, Some(buffer), Some(way)) => format!("{offset}\"{buffer}\" ({way})"),
         (_, _, _, Some(way)) => format!("{offset}{way}"),

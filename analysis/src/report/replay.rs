@@ -71,9 +71,20 @@ pub(crate) fn result(
         .filter(|_| difference.is_none())
         .unwrap_or_default();
     let links = |all: Vec<Link>| all.into_iter().map(|it| link(case, traced, it)).collect();
+    let caveat = match traced
+        .finding
+        .recording
+        .as_ref()
+        .is_some_and(|it| it.is_unverified)
+    {
+        true => {
+            "; the log failed its checksum, as undefined values can make it, so what it shows is not sure"
+        }
+        false => "",
+    };
     ReplayResult {
         agreement: replay.agreement(),
-        summary: summary(case, traced, replay, names),
+        summary: summary(case, traced, replay, names) + caveat,
         origin: links(origin.chain),
         other_reads: links(origin.other_reads),
         difference,
@@ -105,7 +116,7 @@ fn summary(case: &Case, traced: &TracedFinding, replay: &Replay, names: &Names) 
                 at(Some(it.site)),
                 it.replay
             ),
-            _ => format!("a replay of {who} agrees with the GPU"),
+            _ => format!("a replay of {who} agrees with the GPU at each branch and at its end"),
         },
         Ending::LogEnded => {
             let log = traced.finding.recording.as_ref();

@@ -106,6 +106,8 @@ pub struct Recording {
     pub constants: Vec<(u32, Hex)>,
     /// The invocation was chosen beforehand, and so had room for a long log.
     pub was_chosen: bool,
+    /// Its checksum failed: it holds an undefined value, or two invocations wrote it.
+    pub is_unverified: bool,
     /// The next start chooses it.
     pub is_chosen_next: bool,
 }

@@ -38,6 +38,7 @@ pub(crate) struct Page {
     pub words: Vec<u32>,
     pub constants: Vec<u32>,
     pub is_long: bool,
+    pub is_verified: bool,
 }
 
 /// `word` reads the block's word of that index; shaders may be running, and the words may be garbage.
@@ -57,7 +58,8 @@ pub(crate) fn find(word: impl Fn(usize) -> u32, key: u32, constant_words: usize)
         sum.wrapping_mul(MULTIPLIER).wrapping_add(*it)
     });
     words.truncate(header[page::USABLE] as usize);
-    (sum << 1 | 1 == header[0]).then_some(Page {
+    Some(Page {
+        is_verified: sum << 1 | 1 == header[0],
         is_long: header[page::IS_LONG] != 0,
         words,
         constants,

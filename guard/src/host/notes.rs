@@ -70,7 +70,7 @@ fn whole_note(words: [u32; NOTE_WORDS]) -> Option<(u32, Record)> {
     record[field::VALUES..]
         .get_mut(..count)?
         .copy_from_slice(values);
-    Some((words[note::DEPTH], Record(record)))
+    Some((words[note::DEPTH], Record(record, RECORD_WORDS)))
 }
 
 fn checksum(words: &[u32]) -> u32 {

@@ -89,7 +89,11 @@ pub(crate) const CHOSEN_CLAIM: u32 = CLAIM_WORDS as u32 * 16;
 
 /// One finding as the GPU wrote it. [`Checks::describe`](crate::Checks::describe) reads it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Record(pub(crate) [u32; RECORD_WORDS]);
+pub struct Record(
+    pub(crate) [u32; RECORD_WORDS],
+    /// How many of the words can be trusted.
+    pub(crate) usize,
+);
 
 impl Record {
     /// The [`Options::tag`](crate::Options::tag) of the module that wrote it.
@@ -106,6 +110,10 @@ pub struct Reader {
     unfinished: Vec<u32>,
 }
 
+fn start_of(index: u32) -> usize {
+    RECORDS + index as usize * RECORD_WORDS
+}
+
 impl Reader {
     /// The records that have become whole since the last call. With none begun it reads one word.
     pub fn take_new(&mut self, word: impl Fn(usize) -> u32) -> Vec<Record> {
@@ -114,15 +122,38 @@ impl Reader {
         self.begun = begun;
         let mut records = Vec::new();
         self.unfinished.retain(|&index| {
-            let start = RECORDS + index as usize * RECORD_WORDS;
+            let start = start_of(index);
             let words: [u32; RECORD_WORDS] = std::array::from_fn(|at| word(start + at));
             let sum = words[1..]
                 .iter()
                 .fold(SEAL, |sum, it| sum.wrapping_add(*it));
-            records.extend((sum == words[0]).then_some(Record(words)));
+            records.extend((sum == words[0]).then_some(Record(words, RECORD_WORDS)));
             sum != words[0]
         });
         records
+    }
+
+    /// Whether a record has its first words, which are written last, and still fails its checksum.
+    pub fn has_unsealed(&self, word: impl Fn(usize) -> u32) -> bool {
+        self.unfinished
+            .iter()
+            .any(|index| word(start_of(*index) + field::TAG) != 0)
+    }
+
+    /// Those records, without their captured values. A compiler may give an undefined value one
+    /// thing in the record and another in its checksum, which then never comes right.
+    pub fn take_unsealed(&mut self, word: impl Fn(usize) -> u32) -> Vec<Record> {
+        let is_written = |index: &mut u32| word(start_of(*index) + field::TAG) != 0;
+        let record = |index| {
+            Record(
+                std::array::from_fn(|at| word(start_of(index) + at)),
+                field::VALUES,
+            )
+        };
+        self.unfinished
+            .extract_if(.., is_written)
+            .map(record)
+            .collect()
     }
 
     /// How many findings there was no room for, in all.

@@ -12,25 +12,37 @@ pub(crate) fn guard(r: &Rewriter<'_>) {
     // A line may be spread over several blocks, and the first to be reached stands for all.
     let claim = r.checks.borrow().list.len() as u32;
     for (index, function) in r.program.functions.iter().enumerate() {
+        // The jump into a do-while loop may have the line of its condition.
+        let does_work =
+            |it: &Inst| is_on_line(r, it) && !matches!(it.op, Op::Branch | Op::LoopMerge);
+        let skips_jumps = r.program.code_of(index).any(|it| does_work(it.1));
         let blocks = 0..function.blocks.len();
         let has_room = |it: &usize| function.blocks[*it].loop_merge().is_none();
         let blocks = blocks.filter(|it| r.program.cfgs[index].is_reachable(*it));
         for block in blocks.filter(has_room) {
-            guard_block(r, index, block, claim);
+            guard_block(r, index, block, claim, skips_jumps);
         }
     }
 }
 
-fn guard_block(r: &Rewriter<'_>, function: usize, block: usize, claim: u32) -> Option<()> {
-    let is_on_line = |inst: &Inst| {
-        inst.site.is_some_and(|it| {
-            let site = Site {
-                function: it.function,
-                instruction: it.instruction,
-            };
-            r.options.breaks.binary_search(&site).is_ok()
-        })
-    };
+fn is_on_line(r: &Rewriter<'_>, inst: &Inst) -> bool {
+    inst.site.is_some_and(|it| {
+        let site = Site {
+            function: it.function,
+            instruction: it.instruction,
+        };
+        r.options.breaks.binary_search(&site).is_ok()
+    })
+}
+
+fn guard_block(
+    r: &Rewriter<'_>,
+    function: usize,
+    block: usize,
+    claim: u32,
+    skips_jumps: bool,
+) -> Option<()> {
+    let is_on_line = |inst: &Inst| is_on_line(r, inst) && !(skips_jumps && inst.op == Op::Branch);
     let code = r.program.code_of_block(function, block);
     let code = code.filter(|(_, it)| it.site.is_some() && it.op != Op::Phi);
     let code = Vec::from_iter(code.skip_while(|(_, it)| !is_on_line(it)));

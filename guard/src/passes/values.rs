@@ -16,7 +16,12 @@ const MAX_VISITS: usize = 128;
 const MAX_STORES: usize = 32;
 
 /// Each with its id, the nearest to the inputs first.
-pub(crate) fn choose(program: &Program<'_>, at: Pos, inputs: &[u32]) -> Vec<(u32, CapturedValue)> {
+pub(crate) fn choose(
+    program: &Program<'_>,
+    at: Pos,
+    inputs: &[u32],
+    with_floats: bool,
+) -> Vec<(u32, CapturedValue)> {
     let mut pending = VecDeque::from_iter(inputs.iter().copied());
     let (mut seen, mut places) = (FxHashSet::default(), FxHashSet::default());
     let (mut variables, mut temporaries) = (Vec::new(), Vec::new());
@@ -34,7 +39,9 @@ pub(crate) fn choose(program: &Program<'_>, at: Pos, inputs: &[u32]) -> Vec<(u32
             pending.extend(stored_values(program, load));
         }
         let is_available = pos.is_none_or(|pos| program.precedes(pos, at));
-        let Some(value) = describe(program, inst).filter(|_| is_available) else {
+        let Some(value) = describe(program, inst)
+            .filter(|it| is_available && (with_floats || it.scalar != ScalarKind::Float))
+        else {
             continue;
         };
         match inst.op {

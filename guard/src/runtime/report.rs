@@ -76,7 +76,8 @@ impl Rewriter<'_> {
         stop: CodeSite,
         claim: u32,
     ) {
-        let (check, words) = self.add_check(subject);
+        // One more use of a float could keep the driver from fusing what makes it.
+        let (check, words) = self.add_check_of(subject, false);
         self.checks.borrow_mut().list[check as usize].stop = stop;
         let offset = self.log.get().map_or(0, |log| {
             let [waiting, ahead] =
@@ -104,7 +105,11 @@ impl Rewriter<'_> {
 
     /// Gives its number, and the words of the values that it captures.
     pub(super) fn add_check(&self, subject: &Subject<'_>) -> (u32, Vec<u32>) {
-        let captured = values::choose(self.program, subject.pos, subject.inputs);
+        self.add_check_of(subject, true)
+    }
+
+    fn add_check_of(&self, subject: &Subject<'_>, with_floats: bool) -> (u32, Vec<u32>) {
+        let captured = values::choose(self.program, subject.pos, subject.inputs, with_floats);
         let mut words = Vec::new();
         for &(id, _) in &captured {
             let (low, high) = self.b.bits(self.types, id, self.program.type_of(id));

@@ -4,6 +4,7 @@ mod agreement;
 mod memory;
 mod names;
 mod origin;
+mod shadows;
 mod steps;
 mod values;
 

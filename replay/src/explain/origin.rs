@@ -31,7 +31,7 @@ pub enum LinkKind {
     Supplied,
     /// The variable was never given a value.
     Unset,
-    /// No read went into the value, and this is the latest branch that let the invocation on.
+    /// No read went into the value, and this is the latest branch that tested it.
     Condition,
 }
 
@@ -60,15 +60,19 @@ impl Replay<'_> {
             return Origin::default();
         }
         let mut starts = vec![self.bad_node()];
-        let mut chain = self.follow(names, starts[0]);
+        let mut passed = FxHashSet::default();
+        let mut chain = self.follow(names, starts[0], &mut passed);
         let is_explained = |it: &Link| it.kind != LinkKind::Computed;
-        if !chain.last().is_some_and(is_explained) && self.condition.node != 0 {
-            let mut rest = self.follow(names, self.condition.node);
+        if let Some(test) = self
+            .test_of(&passed)
+            .filter(|_| !chain.last().is_some_and(is_explained))
+        {
+            let mut rest = self.follow(names, test, &mut passed);
             if let Some(first) = rest.first_mut().filter(|it| !is_explained(it)) {
                 first.kind = LinkKind::Condition;
             }
             chain.append(&mut rest);
-            starts.push(self.condition.node);
+            starts.push(test);
         }
         // The report has the address itself.
         if chain.len() > 1 && chain[0].name.is_none() && self.finding.address.is_some() {
@@ -97,10 +101,30 @@ impl Replay<'_> {
             .map_or(0, |it| it[0].node)
     }
 
-    fn main_parent(&self, node: &Node) -> u32 {
+    /// The latest condition that looked at one of these nodes, such as a loop's at its counter.
+    fn test_of(&self, passed: &FxHashSet<u32>) -> Option<u32> {
+        let parents = |node: u32| self.nodes[node as usize].parents;
+        let looks = |test: &u32| {
+            let near = parents(*test)
+                .into_iter()
+                .flat_map(|it| parents(it).into_iter().chain([it]));
+            self.finding.kind == Kind::LoopLimit || near.into_iter().any(|it| passed.contains(&it))
+        };
+        self.conditions.iter().copied().rfind(looks)
+    }
+
+    /// One that has been `passed` already is not followed again.
+    fn main_parent(&self, node: &Node, passed: &FxHashSet<u32>) -> u32 {
+        if let NodeKind::Stored(..) = node.kind {
+            return node.parents[0];
+        }
         let finding = self.finding;
         let cell = |parent: &u32| self.nodes[*parent as usize].cell;
-        let parents = || node.parents.into_iter().filter(|it| *it != 0);
+        let parents = || {
+            node.parents
+                .into_iter()
+                .filter(|it| *it != 0 && !passed.contains(it))
+        };
         let is_bad_index = |it: &u32| {
             let index = finding.index.filter(|_| node.cell.scalar == Scalar::Opaque);
             index
@@ -113,18 +137,24 @@ impl Replay<'_> {
         let is_offset =
             |it: &u32| sound.is_none_or(|base| cell(it).bits.wrapping_sub(base.0) >= 1 << 16);
         let is_base = |it: &u32| sound.is_none() && cell(it).scalar == Scalar::Address;
+        // As in a minimum, whose larger operand plays no part.
+        let is_result =
+            |it: &u32| node.cell.scalar != Scalar::Bool && cell(it).bits == node.cell.bits;
         (parents().find(is_bad_index))
             .or_else(|| parents().find(is_base))
+            .or_else(|| parents().find(is_result))
             .or_else(|| parents().find(is_offset))
-            .unwrap_or(node.parents[0])
+            .or_else(|| parents().next())
+            .unwrap_or(0)
     }
 
     /// The first number on the way, then each named value and the source, each place in the code once.
-    fn follow(&self, names: &Names, mut at: u32) -> Vec<Link> {
+    fn follow(&self, names: &Names, mut at: u32, passed: &mut FxHashSet<u32>) -> Vec<Link> {
         let (mut chain, mut seen) = (Vec::<Link>::new(), FxHashSet::default());
         while at != 0 {
             let node = &self.nodes[at as usize];
-            at = self.main_parent(node);
+            passed.insert(at);
+            at = self.main_parent(node, passed);
             if node.cell.scalar == Scalar::Opaque || !seen.insert(node.statement) && at != 0 {
                 continue;
             }

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
 use super::names::clipped;
+use super::shadows::Shadows;
 use super::{Names, values};
 use crate::code::Type;
 use crate::machine::{Base, Cell, Ending, Event, Replay, site};
@@ -27,7 +28,8 @@ pub struct Step {
     pub function: Option<String>,
     /// The named variables that it set. A large array has only the element that changed.
     pub changed: Map<String, Json>,
-    /// In a function's first step, those of them that were set before its line, as they were then.
+    /// Those of them that were set before its line, as they were then: a function's arguments, and
+    /// a variable that an inner one of the same name no longer hides.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub arguments: Map<String, Json>,
     /// What it read from, and wrote to, memory that is not the invocation's own.
@@ -90,6 +92,7 @@ struct Walk<'a> {
     sites: FxHashSet<Site>,
     /// What was set before the first line of a function, for its first step.
     early: Option<Step>,
+    shadows: Shadows,
     spent: usize,
 }
 
@@ -105,6 +108,7 @@ impl Replay<'_> {
             open: Vec::new(),
             sites: FxHashSet::default(),
             early: Some(Step::default()),
+            shadows: Shadows::of(self.code),
             spent: 0,
         };
         for event in &self.events {
@@ -116,7 +120,7 @@ impl Replay<'_> {
         }
         if self.ending == Ending::Reached {
             walk.sites.clear();
-            walk.visit(site(self.finding.site), self.call);
+            walk.visit(site(self.finding.site), self.at, self.call);
         }
         walk.out
     }
@@ -134,7 +138,7 @@ impl Walk<'_> {
                     Op::Function | Op::FunctionParameter | Op::Label | Op::Phi
                 );
                 if let Some(site) = it.site.filter(|_| is_code) {
-                    self.visit(site, *call);
+                    self.visit(site, *statement as usize, *call);
                 }
             }
             Event::Enter => drop(self.early.get_or_insert_default()),
@@ -167,7 +171,17 @@ impl Walk<'_> {
                     Event::Wrote(..) => self.note(|it| &mut it.wrote, name, &place.ty, cells),
                     _ => {
                         self.out.globals.extend(name.clone().filter(|_| is_global));
-                        self.note(changed, name, &place.ty, cells);
+                        self.note(changed, name.clone(), &place.ty, cells);
+                        let step = self
+                            .out
+                            .steps
+                            .last()
+                            .filter(|_| self.early.is_none() && !is_global);
+                        if let (Some(step), Some(name), Base::Id(id)) = (step, name, place.base)
+                            && let Some(value) = step.changed.get(&name)
+                        {
+                            self.shadows.set(step.call, name, id, value.clone());
+                        }
                     }
                 }
             }
@@ -217,7 +231,7 @@ impl Walk<'_> {
             .clone()
     }
 
-    fn visit(&mut self, site: Site, call: u32) {
+    fn visit(&mut self, site: Site, statement: usize, call: u32) {
         let Some(spot) = self.spot(site, call) else {
             return;
         };
@@ -249,7 +263,10 @@ impl Walk<'_> {
         }
         self.sites = FxHashSet::from_iter([site]);
         self.spent += 3;
-        let early = early.unwrap_or_default();
+        let mut early = early.unwrap_or_default();
+        early
+            .changed
+            .extend(self.shadows.uncovered(call, statement));
         self.out.steps.push(Step {
             file: spot.file.clone(),
             line: spot.line,

@@ -137,7 +137,7 @@ impl Replay<'_> {
             if own.trust == Trust::Exact {
                 self.compare(self.at, own, bits);
             }
-            self.condition = own;
+            self.conditions.push(own.node);
         }
         if it.op() == Op::BranchConditional {
             return Ok(it.inst.arg(if bits != 0 { 1 } else { 2 }));

@@ -2,6 +2,7 @@
 
 use crashtrace_dump::Recording;
 use crashtrace_shaderdb::Site;
+use crashtrace_shaderdb::reader::opcode_name;
 use rspirv::spirv::{Decoration, Op, StorageClass};
 use rustc_hash::FxHashMap;
 
@@ -64,7 +65,7 @@ impl Replay<'_> {
         let inputs = Vec::from_iter(operands.iter().flat_map(|it| it.iter().take(4).copied()));
         let inputs = &inputs[..inputs.len().min(16)];
         let mut cells = self.blank(it.result_type(), Trust::Unknown)?;
-        let reads = it.op() == Op::Load || self.is_atomic(it);
+        let reads = it.op() == Op::Load || is_atomic(it);
         let place = if reads {
             self.place_of(it.inst.arg(0))?
         } else {
@@ -75,10 +76,15 @@ impl Replay<'_> {
         };
         let parts = self.log.parts_of(it).unwrap_or_default();
         self.spend(parts.len() * (1 + inputs.len() / 4))?;
-        let trust = match is_from_floats || self.may_be_unwritten(place) {
-            true => Trust::Loose,
-            false => Trust::Exact,
-        };
+        // A compiler that sees an undefined operand may give the result another value at each use.
+        let given = || operands.iter().flat_map(|it| it.iter());
+        let is_tainted = given().any(|it| {
+            it.trust == Trust::Undefined || !it.has_value() && it.scalar != Scalar::Opaque
+        });
+        self.is_in_doubt |= given().any(|it| it.trust == Trust::Undefined);
+        let is_loose =
+            is_from_floats || is_tainted || reads_other_lane(it) || self.may_be_unwritten(place);
+        let trust = if is_loose { Trust::Loose } else { Trust::Exact };
         for &number in parts {
             let cell = cells.get_mut(number as usize).ok_or(Ending::Strayed)?;
             let taken = self.log.take(cell.scalar, trust)?;
@@ -104,15 +110,11 @@ impl Replay<'_> {
         } else if reads && !parts.is_empty() {
             self.events.push(Event::Read(place, cells[..].into()));
         }
-        if self.is_atomic(it) && it.op() != Op::AtomicLoad {
+        if is_atomic(it) && it.op() != Op::AtomicLoad {
             let stored = self.blank(it.result_type(), Trust::Unknown)?;
             self.events.push(Event::Wrote(place, stored.into()));
         }
         Ok(cells)
-    }
-
-    fn is_atomic(&self, it: &Statement) -> bool {
-        crashtrace_shaderdb::reader::opcode_name(it.inst.opcode.into()).starts_with("Atomic")
     }
 
     /// A compiler may give an input that the stage before never wrote another value at each use.
@@ -122,6 +124,23 @@ impl Replay<'_> {
             && self.finding.stage != crashtrace_dump::ShaderStage::Vertex
             && !self.is_decorated(place.variable, Decoration::BuiltIn)
     }
+}
+
+fn is_atomic(it: &Statement) -> bool {
+    opcode_name(it.inst.opcode.into()).starts_with("Atomic")
+}
+
+/// The result is undefined if that invocation is not active, which a replay cannot know.
+fn reads_other_lane(it: &Statement) -> bool {
+    let name = opcode_name(it.inst.opcode.into());
+    let picks = [
+        "Shuffle",
+        "Broadcast",
+        "QuadSwap",
+        "Rotate",
+        "ReadInvocation",
+    ];
+    picks.iter().any(|it| name.contains(it)) && !name.ends_with("First")
 }
 
 /// With such an operand, a compiler may log one result and use another.

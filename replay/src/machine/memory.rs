@@ -169,6 +169,10 @@ impl Replay<'_> {
             // Constants choose members, and say nothing of what went wrong.
             inputs.retain(|it| it.node != 0 || it.trust != Trust::Exact);
             pointer.bits = inputs.iter().map(|it| it.bits).max().unwrap_or(0);
+            if inputs.is_empty() {
+                pointer.place = if base == 0 { 0 } else { self.add_place(place)? };
+                return Ok(vec![pointer]);
+            }
         }
         pointer.place = if base == 0 { 0 } else { self.add_place(place)? };
         Ok(vec![self.derive(pointer, &inputs)])
@@ -254,10 +258,12 @@ impl Replay<'_> {
         {
             Some(cells) => {
                 let mut cells = Vec::from_iter(cells.iter().map(|it| it.at_best(at.trust)));
-                // Through a parameter it has another name than it was stored under.
-                if !matches!(place.base, Base::Id(id) if id == place.variable) {
+                // It is known by a parameter's name here, or a computed index has chosen it.
+                if at.node != 0 || !matches!(place.base, Base::Id(id) if id == place.variable) {
                     for (number, cell) in (0..).zip(&mut cells) {
-                        *cell = self.trace(*cell, NodeKind::Stored(at.place, number), &[*cell]);
+                        let parents = [cell.node, at.node, 0];
+                        *cell = self.trace(*cell, NodeKind::Stored(at.place, number), &[]);
+                        self.nodes[cell.node as usize].parents = parents;
                     }
                 }
                 Ok(cells)
@@ -303,6 +309,8 @@ impl Replay<'_> {
             self.events.push(Event::Wrote(index, cells[..].into()));
         }
         if !self.is_own(pointer) {
+            // A compiler may hand it on to a later load.
+            self.is_in_doubt |= cells.iter().any(|it| it.trust == Trust::Undefined);
             return Ok(());
         }
         self.relax(id, &mut cells);

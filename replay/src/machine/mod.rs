@@ -66,8 +66,8 @@ pub struct Replay<'m> {
     /// The statement that is running, and the calls that led to it.
     pub(crate) at: usize,
     pub(crate) call: u32,
-    /// The condition of the latest branch.
-    pub(crate) condition: Cell,
+    /// The nodes of the branches' conditions, in order.
+    pub(crate) conditions: Vec<u32>,
     /// The earliest exact value that the GPU has otherwise.
     pub(crate) mismatch: Option<Mismatch>,
     /// The first place where the two differ, or cannot be compared, for a reason that is no one's fault.
@@ -110,10 +110,10 @@ impl<'m> Replay<'m> {
             values: FxHashMap::default(),
             at: 0,
             call: 0,
-            condition: Cell::default(),
+            conditions: Vec::new(),
             mismatch: None,
             excused: None,
-            is_in_doubt: false,
+            is_in_doubt: recording.is_unverified,
             log: log::Log::new(recording),
             variables: FxHashMap::default(),
             budget: BUDGET,

@@ -101,7 +101,7 @@ pub(crate) struct Node {
     /// An index into the code's statements.
     pub statement: u32,
     pub cell: Cell,
-    /// The nodes of its largest operands, the largest first.
+    /// The nodes of its largest operands, the largest first. For what is stored, that of the value.
     pub parents: [u32; 3],
 }
 

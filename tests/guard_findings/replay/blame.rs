@@ -83,3 +83,17 @@ fn floats_undefined_values_and_races_are_never_a_miscompile() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
+fn vk14_an_unset_variable_in_a_subgroup_operation_keeps_its_finding_and_its_log() {
+    for driver in [Driver::System, Driver::Vk14] {
+        let outcome = run(guarded(driver), 9);
+        let report = outcome.report();
+        assert_eq!(report["verdict"]["kind"], "out_of_bounds", "{driver:?}");
+        assert!(
+            ["agrees", "incomplete"].contains(&report["replay"]["agreement"].as_str().unwrap()),
+            "{report}"
+        );
+    }
+}

@@ -209,3 +209,41 @@ fn values_none_keeps_the_log_out() {
         "{missing}"
     );
 }
+
+#[test]
+fn the_origin_is_the_smaller_side_of_a_minimum_and_no_unrelated_branch() {
+    let outcome = run(guarded(Driver::System), 10);
+    let stepping = debug(&outcome.dump().path, &[]);
+    assert_eq!(
+        stepping["origin"].as_array().unwrap().last().unwrap()["name"],
+        "data.words[200]"
+    );
+    // The inner variable hides the outer one only for a while.
+    assert_eq!(history(&stepping, "limit"), [5000, 100, 5000]);
+    let steps = stepping["steps"].as_array().unwrap();
+    assert_eq!(steps[steps.len() - 2]["arguments"]["limit"], 5000);
+    assert_eq!(steps[steps.len() - 2]["line"], line("unhidden"));
+
+    let outcome = run(guarded(Driver::System), 11);
+    let origin = outcome.report()["replay"]["origin"].as_array().unwrap();
+    assert_eq!(origin.last().unwrap()["name"], "fixed_index");
+}
+
+#[test]
+fn a_breakpoint_waits_for_a_loops_condition_and_captures_no_float() {
+    let at = |tag| Child::new().set("break", format!("{FILE}:{}", line(tag)));
+    let outcome = run(at("until"), 12);
+    assert_eq!(history(&debug(&outcome.dump().path, &[]), "rounds"), [0, 1]);
+
+    let findings = run(at("float"), 13)
+        .dump()
+        .snapshot()
+        .guard
+        .unwrap()
+        .findings;
+    let kinds = Vec::from_iter(findings[0].values.iter().map(|it| it.scalar));
+    assert!(
+        !kinds.is_empty() && !kinds.contains(&crashtrace_dump::ScalarKind::Float),
+        "{kinds:?}"
+    );
+}

@@ -1,5 +1,6 @@
 #version 460
 #extension GL_EXT_buffer_reference : require
+#extension GL_KHR_shader_subgroup_ballot : require
 
 layout(local_size_x = 8) in;
 layout(constant_id = 3) const uint CASE = 99;
@@ -52,5 +53,31 @@ void main() {
             table[i] = i;
         }
         data.words[who] = table[who & 3u];
+    } else if (CASE == 9) {
+        uint unset;
+        uint first = subgroupBroadcastFirst(unset) + 5u;
+        if (first == 5u) data.words[0] = 1u;
+        data.words[data.words[7] + (first & 1u)] = 1u;
+    } else if (CASE == 10) {
+        uint limit = data.words[7];
+        if (data.words[3] > 1u) {
+            uint limit = 100u;
+            data.words[0] = limit;
+        }
+        data.words[1] = 0u; // @unhidden
+        data.words[min(limit, data.words[200] * 2u)] = 1u;
+    } else if (CASE == 11) {
+        uint fixed_index = 60u;
+        if (data.words[3] > 1u) data.words[0] = 1u;
+        data.words[fixed_index * 10u] = 1u;
+    } else if (CASE == 12) {
+        uint rounds = 0u;
+        do {
+            rounds++;
+        } while (rounds < forty); // @until
+        data.words[0] = rounds;
+    } else if (CASE == 13) {
+        float product = uintBitsToFloat(0x3f800000u + forty) * float(who); // @float
+        data.words[who] = uint(product + 1.0);
     }
 }

@@ -21,6 +21,8 @@ use crate::vk::LOCK_LIMIT;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The least time between the first two dumps. It doubles with each.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
+/// Words that a running shader has stored are in memory after this.
+const LANDING_TIME: Duration = Duration::from_millis(1);
 /// Bounds what is kept where the layer cannot see submissions end.
 const MAX_RUNS: usize = 4096;
 const MAX_REPORTED: usize = 64;
@@ -212,7 +214,14 @@ impl Guard {
         );
         let records = self.read_root(device, |word| {
             finding_log.waiting.dropped = finding_log.reader.dropped(word);
-            finding_log.reader.take_new(word)
+            let reader = &mut finding_log.reader;
+            let mut records = reader.take_new(word);
+            if !ended.is_empty() && !device.is_lost() && reader.has_unsealed(word) {
+                std::thread::sleep(LANDING_TIME);
+                records.extend(reader.take_new(word));
+                records.extend(reader.take_unsealed(word));
+            }
+            records
         });
         let Some(records) = records else {
             return before;

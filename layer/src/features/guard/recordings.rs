@@ -20,7 +20,9 @@ impl Guard {
             // Asked first: whatever had ended by now has its log in memory.
             let may_come = found.runs.iter().any(|run| run.is_pending(device));
             let details = &mut found.details;
-            details.recording = self.recording(device, &record);
+            details.recording = self
+                .recording(device, &record)
+                .filter(|it| !(it.is_unverified && may_come));
             details.unrecorded = match details.recording {
                 Some(_) => None,
                 None if device.instance.settings.values == Values::None => {
@@ -30,7 +32,9 @@ impl Guard {
                     found.record = Some(record);
                     Some("the invocation had not ended at the dump")
                 }
-                None => Some("earlier findings had taken the room for logs"),
+                None => {
+                    Some("its invocation left no log, as when earlier findings have taken the room")
+                }
             }
             .map(Into::into);
         }
