@@ -7,6 +7,9 @@ use super::number::{masked, signed};
 /// The operands, each with its width. The caller cuts the result to its own.
 pub(crate) struct Integers(pub [(u64, u32); 4]);
 
+/// It gives a low and a high result.
+pub(crate) type Extended = fn(&Integers) -> (u64, u64);
+
 impl Integers {
     fn u(&self, at: usize) -> u64 {
         self.0[at].0
@@ -105,7 +108,7 @@ pub(super) fn core(op: Op) -> Option<fn(&Integers) -> Option<u64>> {
     })
 }
 
-pub(super) fn extended(op: Op) -> Option<fn(&Integers) -> (u64, u64)> {
+pub(super) fn extended(op: Op) -> Option<Extended> {
     Some(match op {
         Op::IAddCarry => |x| x.halves(u128::from(x.u(0)) + u128::from(x.u(1))),
         Op::ISubBorrow => |x| (x.u(0).wrapping_sub(x.u(1)), (x.u(0) < x.u(1)).into()),

@@ -14,7 +14,7 @@ pub(crate) enum Operation {
     /// On each component, of integers, booleans or addresses. `None` is an undefined result.
     Integer(fn(&Integers) -> Option<u64>),
     /// The same, with a low and a high result.
-    Extended(fn(&Integers) -> (u64, u64)),
+    Extended(integer::Extended),
     /// On each component. Integer operands are converted first.
     Float(fn(f64, f64, f64) -> f64),
     /// The same with two results, of which the second may go through a pointer.

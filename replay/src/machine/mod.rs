@@ -7,6 +7,7 @@ mod control;
 mod log;
 mod memory;
 mod moves;
+mod places;
 mod value;
 
 use crashtrace_dump::{CodeSite, GuardFinding, Recording};
@@ -16,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::code::{Code, Statement, Types};
 pub(crate) use compare::Mismatch;
-pub(crate) use memory::{Base, Place};
+pub(crate) use places::{Base, Place};
 pub(crate) use value::{Cell, Node, NodeKind, Trust, Value};
 
 /// Instructions, operands and scalars in all. It bounds the time, and the memory to about 150 MB.
