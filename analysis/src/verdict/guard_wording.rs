@@ -103,9 +103,7 @@ impl<'a> TracedFinding<'a> {
                 "ran a loop that had not ended after {}",
                 counted(bound, "iteration")
             ),
-            Kind::Breakpoint => {
-                "reached the line of the `break` setting; nothing went wrong".into()
-            }
+            Kind::Breakpoint => "reached the breakpoint; nothing went wrong".into(),
             _ => "did something that only a later release can describe".into(),
         }
     }

@@ -97,3 +97,13 @@ impl Deref for WatchedDevice {
         &self.tracked
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// `vkCreateDevice` moves one several times, on a stack that may be a small thread's.
+    #[test]
+    fn a_device_is_small() {
+        let size = size_of::<super::WatchedDevice>();
+        assert!(size <= 8 << 10, "{size} bytes");
+    }
+}

@@ -8,7 +8,7 @@ use crate::crash::device::WatchedDevice;
 use crate::features::dispatch::Step;
 use crate::track::Command;
 use crate::vk::generated::commands::COMMANDS;
-use crate::vk::{AnyFunction, Live, Number, Which};
+use crate::vk::{AnyFunction, Live, Number, Role, Which};
 
 /// The hook of `COMMANDS[$index]`.
 macro_rules! command_hook {
@@ -258,6 +258,8 @@ unsafe fn log_in_place(which: impl Which, buffer: &CommandBuffer, words: &[u64])
         || {
             log.push_in_place(
                 which.index(),
+                // Three image barriers are already too long for the short way.
+                matches!(which.role(), Role::Barrier),
                 #[cfg_attr(not(debug_assertions), inline(always))]
                 // SAFETY: the words are laid out as the command's arguments, and are valid.
                 |room| unsafe { pack(room, words.as_ptr().cast()) },

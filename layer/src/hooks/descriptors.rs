@@ -99,7 +99,7 @@ pub fn create_descriptor_pool(device: Hooked, call: Call<CreateDescriptorPool>) 
     let out = call.p_descriptor_pool;
     create(device, call, |_| {
         // SAFETY: the driver has written the handle by now.
-        (device.objects.descriptor_pools).insert(unsafe { *out }.as_raw(), Arc::default());
+        (device.objects.descriptor_pools).add(unsafe { *out }.as_raw(), Arc::default());
         ObjectKind::DescriptorPool
     })
 }

@@ -17,7 +17,7 @@ use crate::vk::{Role, Room, View};
 /// Bounds the memory of one log, and keeps its positions within 32 bits.
 const MAX_BYTES: usize = 1 << 30;
 const MAX_COMMANDS: usize = 1 << 23;
-/// The most bytes that `push_in_place` writes.
+/// In a room of this constant size, most checks of a command's length fall away.
 const SHORT_COMMAND: usize = 254;
 /// An application that never closes its labels must not grow the stack for ever.
 pub const MAX_LABEL_DEPTH: usize = 64;
@@ -116,11 +116,13 @@ impl Recording {
         self.bytes.len() > MAX_BYTES || self.entries.len() >= MAX_COMMANDS
     }
 
-    /// As `push` with no `extra`, for a short command and a log that need not grow. Says whether it did so.
+    /// As `push` with no `extra`, for a log that need not grow, and unless it `may_be_long` only for a
+    /// short command. Says whether it did so.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push_in_place(
         &mut self,
         command: u16,
+        may_be_long: bool,
         arguments: impl FnOnce(Room) -> Option<Room>,
     ) -> bool {
         let (start, count) = (self.bytes.len() as u32, self.entries.len());
@@ -131,9 +133,10 @@ impl Recording {
             return false;
         };
         entry.write(start);
+        let spare = self.bytes.capacity() - self.bytes.len();
         let written = Room::of_size(
             &mut self.bytes,
-            SHORT_COMMAND,
+            if may_be_long { spare } else { SHORT_COMMAND },
             #[cfg_attr(not(debug_assertions), inline(always))]
             |room| arguments(room.put(command.to_le_bytes())?),
         );

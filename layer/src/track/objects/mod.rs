@@ -32,7 +32,7 @@ use sync::{Event, Fence, Semaphore};
 
 use super::attachments::Attachments;
 use super::pending::Pending;
-use crate::vk::{Key, Registry, key, log};
+use crate::vk::{Key, key, log};
 
 /// How long a destruction waits for a query of the layer's, before it leaks the object instead.
 const SLOW_QUERY: Duration = Duration::from_secs(1);
@@ -147,7 +147,7 @@ pub struct Objects {
     live: DashMap<Key, Arc<Object>, FxBuildHasher>,
     history: Mutex<History>,
     pub descriptors: Descriptors,
-    pub descriptor_pools: Registry<Mutex<DescriptorPool>>,
+    pub descriptor_pools: descriptors::counted::Counted<Mutex<DescriptorPool>>,
 }
 
 impl Objects {

@@ -26,8 +26,8 @@ const KEPT_BY_APPLICATIONS: [(&CStr, &str); 4] = [
 pub struct Functions {
     pub proc_addr: vk::PFN_vkGetDeviceProcAddr,
     /// What the hooks pass their calls on to, in the order of `COMMANDS` and `CALLS`.
-    pub commands: [Option<AnyFunction>; COMMANDS.len()],
-    pub calls: [Option<AnyFunction>; CALLS.len()],
+    pub commands: Box<[Option<AnyFunction>; COMMANDS.len()]>,
+    pub calls: Box<[Option<AnyFunction>; CALLS.len()]>,
     pub core: ash::Device,
     pub buffer_marker: amd::buffer_marker::DeviceFn,
     pub build_sizes: Option<vk::PFN_vkGetAccelerationStructureBuildSizesKHR>,
@@ -88,8 +88,8 @@ impl Functions {
         };
         Self {
             proc_addr,
-            commands: std::array::from_fn(|index| exact(COMMANDS[index].name)),
-            calls: std::array::from_fn(|index| exact(CALLS[index])),
+            commands: Box::new(std::array::from_fn(|index| exact(COMMANDS[index].name))),
+            calls: Box::new(std::array::from_fn(|index| exact(CALLS[index]))),
             core: ash::Device::from_parts_1_3(
                 device,
                 ash::DeviceFnV1_0::load(own_name),

@@ -10,7 +10,7 @@ use crate::vk::Registry;
 
 /// A handle keeps its first entry until the last object that has it is destroyed.
 pub struct Counted<T> {
-    entries: Registry<T>,
+    entries: Box<Registry<T>>,
     copies: Mutex<FxHashMap<u64, u32>>,
 }
 
@@ -46,7 +46,7 @@ impl<T> Counted<T> {
 impl<T> Default for Counted<T> {
     fn default() -> Self {
         Self {
-            entries: Registry::new(),
+            entries: Box::new(Registry::new()),
             copies: Mutex::default(),
         }
     }

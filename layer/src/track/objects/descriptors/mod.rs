@@ -1,6 +1,6 @@
 //! Descriptor sets, and what has been written to them.
 
-mod counted;
+pub mod counted;
 pub mod encoded;
 pub mod layout;
 pub mod pool;
