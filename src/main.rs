@@ -64,6 +64,8 @@ enum Command {
     #[command(hide = true)]
     TriageWorker,
     #[command(hide = true)]
+    UploadWorker,
+    #[command(hide = true)]
     Decompile(decompile::Args),
 }
 
@@ -74,7 +76,8 @@ fn main() -> ExitCode {
         Command::Profile(args) => profile::run(args),
         Command::Report(args) => report::run(args),
         Command::Triage(args) => triage::run(args),
-        Command::TriageWorker => triage::worker::run(),
+        Command::TriageWorker => triage::reader::serve(),
+        Command::UploadWorker => upload::reader::serve(),
         Command::Upload(args) => upload::run(args),
         Command::Completions(args) => completions::run(args, &Cli::command()),
         Command::Extract(args) => extract::run(args),

@@ -12,3 +12,4 @@ pub mod run;
 pub mod shaders;
 pub mod triage;
 pub mod upload;
+mod worker;

@@ -6,11 +6,11 @@ mod facts;
 pub mod groups;
 mod html;
 mod pool;
+pub mod reader;
 mod related;
 mod site;
 mod tally;
 mod text;
-pub mod worker;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -26,9 +26,9 @@ use crate::render::html::counted;
 use crate::render::terminal::{note, print_error};
 use groups::Triage;
 use pool::Pool;
+use reader::{Answer, Request};
 use site::Site;
 use tally::Tally;
-use worker::{Answer, Request};
 
 /// Without a site, the largest this many groups get a source line, which costs a full report each.
 const GROUPS_WITH_SOURCE: usize = 100;
@@ -53,7 +53,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let found = dump_files::search(&args.paths)?;
     let mut site = args.out.map(Site::open).transpose()?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let pool = Pool::new(args.jobs.map_or(cores, usize::from), &args.options);
+    let pool = Pool {
+        size: args.jobs.map_or(cores, usize::from),
+        options: &args.options,
+    };
 
     let mut triage = read_all(&pool, found)?;
     read_examples(&pool, &mut triage, site.as_mut())?;
@@ -89,16 +92,14 @@ fn read_all(pool: &Pool, found: dump_files::Found) -> Result<Triage> {
         let mut inner: Vec<DumpFile> = Vec::new();
         pool.ask(&requests, |index, answer| {
             match answer {
-                Answer::Facts(facts) => tally.add(*facts),
-                Answer::Holds(dumps) => {
+                Ok(Answer::Facts(facts)) => tally.add(*facts),
+                Ok(Answer::Holds(dumps)) => {
                     passed_over += usize::from(dumps.is_empty());
                     bar.inc_length(dumps.len() as u64);
                     inner.extend(dumps);
                 }
-                Answer::Unreadable(error) | Answer::GaveUp(error) => {
-                    tally.add_unreadable(requests[index].name(), error);
-                }
-                Answer::Example(_) => {}
+                Ok(Answer::Example(_)) => {}
+                Err(error) => tally.add_unreadable(requests[index].name(), error),
             }
             bar.inc(1);
             Ok(())
@@ -131,14 +132,14 @@ fn read_examples(pool: &Pool, triage: &mut Triage, mut site: Option<&mut Site>) 
     pool.ask(&requests, |index, answer| {
         let group = &mut groups[index];
         match answer {
-            Answer::Example(example) => {
+            Ok(Answer::Example(example)) => {
                 (group.location, group.cpu_lines) = (example.location, example.cpu_lines);
                 if let Some((site, page)) = site.as_mut().zip(example.page) {
                     group.page = Some(site.add_report(&group.signature, &page)?);
                 }
             }
-            Answer::Unreadable(error) | Answer::GaveUp(error) => group.example_error = Some(error),
-            Answer::Facts(_) | Answer::Holds(_) => {}
+            Err(error) => group.example_error = Some(error),
+            Ok(Answer::Facts(_) | Answer::Holds(_)) => {}
         }
         bar.inc(1);
         Ok(())

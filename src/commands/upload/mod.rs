@@ -2,7 +2,7 @@
 
 mod found;
 mod progress;
-mod reader;
+pub mod reader;
 mod sender;
 
 use std::collections::VecDeque;
@@ -63,9 +63,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         limits: args.limits,
         ..Default::default()
     };
-    if reader::is_this_process() {
-        return reader::serve(&options);
-    }
     let dsn = args.dsn.or_else(|| std::env::var("SENTRY_DSN").ok());
     let Some(dsn) = dsn.filter(|it| !it.is_empty()) else {
         let why = "upload needs --dsn DSN, or SENTRY_DSN\n";
@@ -80,7 +77,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     options.check_folders()?;
 
-    let (mut progress, mut reader) = (Progress::new()?, Reader::default());
+    let (mut progress, mut reader) = (Progress::new()?, Reader::new(&options));
     let dumps = found::dumps(&args.paths, &mut reader, &mut progress)?;
     let [timeout, wait] = [args.timeout, args.wait].map(|it| Duration::from_secs(it.into()));
     let state = folders::state();

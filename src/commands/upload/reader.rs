@@ -1,11 +1,8 @@
-//! The process that looks into dumps. One that a dump brings down costs only that dump.
-//!
-//! It is this program with the same arguments. It takes `Question`s and gives `Answer`s, as lines of JSON.
+//! What `upload` asks of a worker process, and how that answers.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use crashtrace_dump::{DumpId, Parts};
 use serde::de::DeserializeOwned;
@@ -13,12 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::commands::report::Options;
+use crate::commands::worker::{self, Worker, in_one_line};
 use crate::dump_files::{DumpFile, dumps_at, identity};
-use crate::render::escape::clipped;
 use crate::sentry::EventId;
 use crate::sentry::event::event;
-
-const READER_VARIABLE: &str = "CRASHTRACE_UPLOAD_READER";
 
 #[derive(Serialize, Deserialize)]
 enum Question {
@@ -26,12 +21,12 @@ enum Question {
     Read(DumpFile),
 }
 
-#[derive(Serialize, Deserialize)]
-enum Answer<T> {
-    Given(T),
-    Unreadable(String),
-    /// The process has ended.
-    GaveUp(String),
+/// The one who asks knows which it gets.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Answer {
+    Listing(Listing),
+    Reading(Box<Reading>),
 }
 
 /// The dumps at one path, each with its id or why it has none.
@@ -50,11 +45,13 @@ pub struct Reading {
     pub may_still_change: bool,
 }
 
-/// Starts the process when it is first needed, and again after it has ended.
-#[derive(Default)]
-pub struct Reader(Option<Child>);
+pub struct Reader(Worker);
 
 impl Reader {
+    pub fn new(options: &Options) -> Self {
+        Self(Worker::new("upload-worker", options))
+    }
+
     pub fn list(&mut self, path: &Path) -> Result<Listing, String> {
         self.ask(&Question::List(path.into()))
     }
@@ -64,84 +61,17 @@ impl Reader {
     }
 
     fn ask<T: DeserializeOwned>(&mut self, question: &Question) -> Result<T, String> {
-        let process = self.0.take().map_or_else(start, Ok);
-        let mut process = process.map_err(|error| format!("cannot start its reader: {error}"))?;
-        let answer = match exchange(&mut process, question) {
-            Ok(Answer::Given(answer)) => Ok(answer),
-            Ok(Answer::Unreadable(why)) => Err(why),
-            ended => {
-                return Err(match (ended, process.wait()) {
-                    (Ok(Answer::GaveUp(why)), _) => why,
-                    (_, Ok(status)) => format!("the reader crashed on it ({status})"),
-                    (_, Err(error)) => format!("its reader was lost: {error}"),
-                });
-            }
-        };
-        self.0 = Some(process);
-        answer
+        self.0.ask(question).map_err(in_one_line)?
     }
 }
 
-impl Drop for Reader {
-    fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
-        let _ = self.0.as_mut().map(Child::wait);
-    }
-}
-
-fn start() -> io::Result<Child> {
-    Command::new(std::env::current_exe()?)
-        .args(std::env::args_os().skip(1))
-        .env(READER_VARIABLE, "1")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        // A panic's message may quote the dump.
-        .stderr(Stdio::null())
-        .spawn()
-}
-
-fn exchange<T: DeserializeOwned>(process: &mut Child, question: &Question) -> io::Result<T> {
-    let pipes = process.stdin.as_mut().zip(process.stdout.as_mut());
-    let (input, output) = pipes.ok_or(io::ErrorKind::NotConnected)?;
-    write_line(input, question)?;
-    // Nothing follows the answer, so the buffer holds nothing more when it is dropped.
-    let mut line = String::new();
-    BufReader::new(output).read_line(&mut line)?;
-    Ok(serde_json::from_str(&line)?)
-}
-
-fn write_line(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
-    to.write_all((serde_json::to_string(message)? + "\n").as_bytes())
-}
-
-pub fn is_this_process() -> bool {
-    std::env::var_os(READER_VARIABLE).is_some()
-}
-
-pub fn serve(options: &Options) -> anyhow::Result<ExitCode> {
-    for line in io::stdin().lines() {
-        match serde_json::from_str(&line?)? {
-            Question::List(path) => answer(options, || listing(path.as_ref()))?,
-            Question::Read(file) => answer(options, || reading(&file, options))?,
-        }
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn answer<T: Serialize>(
-    options: &Options,
-    work: impl FnOnce() -> anyhow::Result<T>,
-) -> io::Result<()> {
-    let give_up = |why| drop(write_line(io::stdout(), &Answer::<()>::GaveUp(why)));
-    let answer = match options.limits.around(give_up, work) {
-        Ok(answer) => Answer::Given(answer),
-        Err(error) => Answer::Unreadable(in_one_line(error)),
-    };
-    write_line(io::stdout(), &answer)
-}
-
-fn in_one_line(error: anyhow::Error) -> String {
-    clipped(&format!("{error:#}"))
+pub fn serve() -> anyhow::Result<ExitCode> {
+    worker::serve(|question, options| {
+        Ok(match question {
+            Question::List(path) => Answer::Listing(listing(path.as_ref())?),
+            Question::Read(file) => Answer::Reading(Box::new(reading(&file, options)?)),
+        })
+    })
 }
 
 fn id_of(file: &DumpFile) -> anyhow::Result<DumpId> {
