@@ -5,21 +5,22 @@
 //! a file holds, so the others belong inside `Limits`.
 
 mod archive;
+mod identity;
 mod names;
 mod search;
 mod unpacked;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::io::{BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use crashtrace_dump::{Dump, Parts, ReadError, Salvaged, Snapshot};
+use crashtrace_dump::{Dump, Parts, ReadError, Salvaged};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3;
 
 use archive::Route;
+pub use identity::{identity, passing_identity};
 pub use search::{Found, search};
 
 /// The limits of a dump hold for what is around it too.
@@ -148,25 +149,4 @@ fn check_entries(count: usize) -> Result<(), ReadError> {
         true => Err(ReadError::PastLimit { limit, what }),
         false => Ok(()),
     }
-}
-
-/// The same for every copy of one dump, however it was packed and whatever else it has lost.
-pub fn identity(snapshot: &Snapshot) -> Result<u128> {
-    struct Hasher(Xxh3);
-
-    impl io::Write for Hasher {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut hasher = io::BufWriter::new(Hasher(Xxh3::new()));
-    serde_json::to_writer(&mut hasher, snapshot)?;
-    io::Write::flush(&mut hasher)?;
-    Ok(hasher.get_ref().0.digest128())
 }

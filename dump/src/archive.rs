@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use serde::Deserialize;
+use serde::de::Error;
 
 use crate::{Dump, FORMAT_VERSION, ReadError, Snapshot};
 
@@ -46,10 +47,12 @@ pub(crate) fn parse_snapshot(json: &[u8]) -> Result<Snapshot, ReadError> {
     struct Versioned {
         format_version: u64,
     }
-    let parsed = serde_json::from_slice::<Snapshot>(json);
+    // Checked at once, which is faster than string by string.
+    let json = str::from_utf8(json).map_err(|it| ReadError::InvalidSnapshot(Error::custom(it)))?;
+    let parsed = serde_json::from_str::<Snapshot>(json);
     let version = match &parsed {
         Ok(snapshot) => snapshot.format_version.into(),
-        Err(_) => serde_json::from_slice(json).map_or(0, |it: Versioned| it.format_version),
+        Err(_) => serde_json::from_str(json).map_or(0, |it: Versioned| it.format_version),
     };
     if version > FORMAT_VERSION.into() {
         return Err(ReadError::NewerFormat(version));

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error, ser};
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 /// A dump holds some hundred thousand of these values, and the formatting macros are slow.
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
@@ -37,16 +38,17 @@ impl Serialize for Hex {
 
 impl<'de> Deserialize<'de> for Hex {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        text.strip_prefix("0x")
-            .and_then(|digits| u64::from_str_radix(digits, 16).ok())
-            .map(Hex)
-            .ok_or_else(|| D::Error::custom(format!("{text:?} is not a hex number")))
+        deserializer.deserialize_str(Parser(|text| {
+            text.strip_prefix("0x")
+                .and_then(|digits| u64::from_str_radix(digits, 16).ok())
+                .map(Hex)
+                .ok_or_else(|| format!("{text:?} is not a hex number"))
+        }))
     }
 }
 
 /// Raw bytes, two digits each: `"00ff"`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct HexBytes(
     #[cfg_attr(
@@ -58,9 +60,15 @@ pub struct HexBytes(
 
 impl fmt::Display for HexBytes {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = self.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        let digits = digits.map(|digit| char::from(DIGITS[usize::from(digit)]));
-        formatter.write_str(&digits.collect::<String>())
+        let mut digits = [[0; 2]; 64];
+        for piece in self.0.chunks(digits.len()) {
+            for (pair, byte) in digits.iter_mut().zip(piece) {
+                *pair = [byte >> 4, byte & 15].map(|digit| DIGITS[usize::from(digit)]);
+            }
+            let text = str::from_utf8(digits[..piece.len()].as_flattened());
+            formatter.write_str(text.map_err(|_| fmt::Error)?)?;
+        }
+        Ok(())
     }
 }
 
@@ -72,12 +80,29 @@ impl Serialize for HexBytes {
 
 impl<'de> Deserialize<'de> for HexBytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        (0..text.len())
-            .step_by(2)
-            .map(|at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok())
-            .collect::<Option<_>>()
-            .map(HexBytes)
-            .ok_or_else(|| D::Error::custom("bytes are not pairs of hex digits"))
+        deserializer.deserialize_str(Parser(|text| {
+            let mut bytes = Vec::with_capacity(text.len() / 2);
+            for at in (0..text.len()).step_by(2) {
+                let pair = text.get(at..at + 2);
+                let byte = pair.and_then(|it| u8::from_str_radix(it, 16).ok());
+                bytes.push(byte.ok_or("bytes are not pairs of hex digits")?);
+            }
+            Ok(HexBytes(bytes))
+        }))
+    }
+}
+
+/// Reads a string where it lies, with no copy.
+struct Parser<T>(fn(&str) -> Result<T, String>);
+
+impl<T> Visitor<'_> for Parser<T> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+        self.0(text).map_err(E::custom)
     }
 }

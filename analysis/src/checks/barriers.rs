@@ -1,7 +1,6 @@
 //! The barrier between the last write to what a suspect reads, and that read.
 
 use crashtrace_dump::{Command, Effect};
-use serde_json::Value;
 
 use super::{Failure, Violation};
 use crate::evidence::arguments::Arguments;
@@ -188,17 +187,14 @@ fn has_other_order(stream: &Stream, from: usize, to: usize) -> bool {
 /// All destination accesses of a barrier; every bit where the dump does not have them all.
 fn accesses(command: &Command, dependencies: usize) -> u64 {
     const KEPT: usize = 32;
-    let lists = Arguments::of(command)
-        .0
-        .values()
-        .filter_map(Value::as_array);
-    let barriers = Vec::from_iter(lists.flatten().filter_map(Value::as_object));
+    let elements = (Arguments::of(command).0.members()).flat_map(|it| it.1.elements());
+    let barriers = Vec::from_iter(elements.filter_map(Arguments::of_struct));
     // Some may be chained to the info, or cut off.
     let is_chained = command.name.contains('2') && barriers.len() < dependencies;
     if command.arguments.is_empty() || barriers.len() >= KEPT || is_chained {
         return u64::MAX;
     }
     barriers.into_iter().fold(0, |all, it| {
-        all | Arguments(it).number("dstAccessMask").unwrap_or(u64::MAX)
+        all | it.number("dstAccessMask").unwrap_or(u64::MAX)
     })
 }

@@ -50,12 +50,12 @@ impl<'c, 'a> Queries<'c, 'a> {
         command: &Command,
         ranks: &[usize],
     ) -> Option<Violation> {
+        (plain_name(command).starts_with("CopyQueryPoolResults")).then_some(())?;
         let arguments = Arguments::of(command);
         let flags = arguments
             .number("flags")
             .or(arguments.number("queryResultFlags"));
-        (plain_name(command).starts_with("CopyQueryPoolResults") && flags? & WAIT != 0)
-            .then_some(())?;
+        (flags? & WAIT != 0).then_some(())?;
         let pool = object(self.case.objects(), command, "queryPool")?;
         let changes = self
             .changes
@@ -118,21 +118,17 @@ fn changes(case: &Case) -> Option<HashMap<ObjectId, Vec<Change>>> {
             let Some(command) = entry.command() else {
                 continue;
             };
-            let (arguments, name) = (Arguments::of(command), plain_name(command));
+            let (number, name) = (|it| Arguments::of(command).number(it), plain_name(command));
             let count = match name {
-                "ResetQueryPool" => arguments.number("queryCount")?,
-                "WriteAccelerationStructuresProperties" => {
-                    arguments.number("accelerationStructureCount")?
-                }
-                "WriteMicromapsProperties" => arguments.number("micromapCount")?,
+                "ResetQueryPool" => number("queryCount")?,
+                "WriteAccelerationStructuresProperties" => number("accelerationStructureCount")?,
+                "WriteMicromapsProperties" => number("micromapCount")?,
                 "WriteTimestamp" | "EndQuery" | "EndQueryIndexed" => views_at(stream, position),
                 // Video commands may write queries that are chained to their info.
                 _ if name.contains("Video") => return None,
                 _ => continue,
             };
-            let first = arguments
-                .number("firstQuery")
-                .or(arguments.number("query"))?;
+            let first = number("firstQuery").or(number("query"))?;
             if let Some(pool) = object(case.objects(), command, "queryPool") {
                 all.entry(pool.id).or_default().push(Change {
                     queue,

@@ -49,9 +49,12 @@ impl<'a> Arguments<'a> {
             "instanceCount",
             "drawCount",
         ];
-        counts
-            .iter()
-            .any(|it| command.arguments.get(*it).is_some_and(|it| *it == 0))
+        counts.iter().any(|it| {
+            command
+                .arguments
+                .get(*it)
+                .is_some_and(|it| it.as_u64() == Some(0))
+        })
     }
 
     /// Roughly, its memory.

@@ -78,7 +78,7 @@ pub(super) fn suspect(case: &Case, rank: usize, is_detailed: bool) -> Suspect {
         command: case.command_name(rank),
         arguments: match found.subject {
             Subject::Wait(at) => wait_arguments(case, at),
-            Subject::Command(_) => command.map(|it| it.arguments.clone()).unwrap_or_default(),
+            Subject::Command(_) => command.map(|it| it.arguments.to_map()).unwrap_or_default(),
         },
         indirect_arguments: indirect.map(|it| it.words.clone()),
         labels: case.labels_of(rank, depth),

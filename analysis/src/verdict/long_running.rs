@@ -244,7 +244,8 @@ pub(super) fn amount_of_work(case: &Case, rank: usize) -> Option<String> {
         |name: &str| name.contains("Count") || matches!(name, "width" | "height" | "depth");
     let counts = command
         .arguments
-        .iter()
+        .to_map()
+        .into_iter()
         .filter(|(name, value)| is_count(name) && value.is_number());
     let counts = listed(counts.map(|(name, value)| format!("{name} = {value}")));
     (!counts.is_empty()).then(|| format!("{name} was recorded with {counts}"))

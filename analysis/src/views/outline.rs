@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crashtrace_dump::{BindPoint, Command, Effect, ObjectId, Work};
+use crashtrace_dump::{Argument, BindPoint, Command, Effect, ObjectId, Work};
 use serde_json::Value;
 
 use crate::evidence::case::Case;
@@ -120,10 +120,11 @@ fn pipelines(stream: &Stream) -> Vec<Option<ObjectId>> {
 
 fn detail(case: &Case, command: &Command, pipeline: Option<ObjectId>) -> String {
     let name_of = |id: ObjectId| name(case.objects().get(id)?);
-    let shown = |(argument, value): (&String, &Value)| {
+    let shown = |(argument, value): (&str, Argument)| {
         let mut objects = command.objects.iter().take(MAX_ARGUMENTS);
-        let object = objects.find(|it| it.0 == *argument);
-        let value = match value {
+        let object = objects.find(|it| it.0 == argument);
+        let value = value.to_value();
+        let value = match &value {
             Value::String(text) => object.and_then(|it| name_of(it.1)).unwrap_or(clipped(text)),
             Value::Number(_) | Value::Bool(_) => value.to_string(),
             _ => return None,
@@ -132,7 +133,8 @@ fn detail(case: &Case, command: &Command, pipeline: Option<ObjectId>) -> String 
     };
     let arguments = command
         .arguments
-        .iter()
+        .all()
+        .members()
         .take(MAX_ARGUMENTS)
         .filter_map(shown);
     let pipeline = pipeline

@@ -7,7 +7,7 @@ use super::{Command, ObjectId};
 use crate::Hex;
 
 /// The memory that one argument leads to.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AddressArgument {
     /// Such as `pHitShaderBindingTable` or `pInfos[0].pGeometries[2].indexData`.
@@ -62,7 +62,7 @@ impl Build {
     /// Empty for any other command, and in a dump that is older than these types.
     pub fn all_in(command: &Command) -> Vec<Self> {
         let infos = command.arguments.get(Self::ARGUMENT);
-        (infos.and_then(|it| Vec::deserialize(it).ok())).unwrap_or_default()
+        (infos.and_then(|it| Vec::deserialize(&it.to_value()).ok())).unwrap_or_default()
     }
 
     pub fn store(all: &[Self], command: &mut Command) {

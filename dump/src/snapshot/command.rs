@@ -1,18 +1,18 @@
 //! Recorded commands.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::{Descriptor, ObjectId, ShaderStage};
+use super::tagged::tagged_by_kind;
+use super::{Arguments, Descriptor, ObjectId, ShaderStage};
 use crate::{Hex, HexBytes};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Command {
     /// As the application called it, such as `vkCmdDrawIndirectCountKHR`.
     pub name: String,
     /// By their names in the specification. Handles, addresses and masks are hex strings.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub arguments: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Arguments::is_empty")]
+    pub arguments: Arguments,
     /// The tracked objects among the arguments, with the name of the argument or member.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<(String, ObjectId)>,
@@ -26,9 +26,9 @@ pub struct Command {
     pub cpu_stack: Option<u32>,
 }
 
+tagged_by_kind! {
 /// What a command means to the analysis. An object that the layer does not know is `None`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Effect {
     Action {
         work: Work,
@@ -111,6 +111,7 @@ pub enum Effect {
         index_bytes: u32,
     },
 }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -140,13 +141,13 @@ pub enum BindPoint {
 }
 
 /// Stage masks as `VkPipelineStageFlags2`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dependency {
     pub source: Hex,
     pub destination: Hex,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BufferBinding {
     pub buffer: Option<ObjectId>,
@@ -159,7 +160,7 @@ pub struct BufferBinding {
 }
 
 /// The arguments that an indirect command takes from memory.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub struct Indirect {
     pub layout: IndirectLayout,
     pub buffer: Option<ObjectId>,
@@ -170,7 +171,7 @@ pub struct Indirect {
     pub source: IndirectSource,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IndirectLayout {
     Dispatch,
@@ -195,7 +196,7 @@ impl IndirectLayout {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum IndirectSource {

@@ -1,6 +1,7 @@
 //! What the layer observed, as plain data. Times are milliseconds before the snapshot was taken.
 
 mod addresses;
+mod arguments;
 mod command;
 mod declared;
 mod fault;
@@ -12,9 +13,11 @@ mod profile;
 mod queue;
 mod stacks;
 mod system;
+mod tagged;
 mod values;
 
 pub use addresses::*;
+pub use arguments::*;
 pub use command::*;
 pub use declared::*;
 pub use fault::*;

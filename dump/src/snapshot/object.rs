@@ -108,7 +108,7 @@ pub struct AddressRange {
     pub unbound: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Descriptor {
     pub binding: u32,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Command, ObjectId};
 use crate::Hex;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Queue {
     pub family: u32,
@@ -26,7 +26,7 @@ pub struct Queue {
     pub application_checkpoints: Vec<Checkpoint>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MarkerBackend {
     AmdBufferMarker,
@@ -36,7 +36,7 @@ pub enum MarkerBackend {
     None,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Checkpoint {
     pub stage: Hex,
@@ -44,7 +44,7 @@ pub struct Checkpoint {
 }
 
 /// One call of `vkQueueSubmit`, `vkQueueBindSparse` or `vkQueuePresentKHR`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Submission {
     /// Counts up from 1 across all queues of the device.
@@ -82,7 +82,7 @@ impl Submission {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SubmissionKind {
     #[default]
@@ -91,7 +91,7 @@ pub enum SubmissionKind {
     Present,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SubmissionState {
     /// Not known to have finished.
@@ -106,7 +106,7 @@ pub enum SubmissionState {
 }
 
 /// How the kernel ended a submission's job, from the sync file of its fence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobError {
     /// It hung, and its ring or the GPU was reset.
@@ -119,7 +119,7 @@ pub enum JobError {
     Other(i32),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Batch {
     pub waits: Vec<SemaphoreUse>,
@@ -127,7 +127,7 @@ pub struct Batch {
     pub signals: Vec<SemaphoreUse>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SemaphoreUse {
     pub semaphore: ObjectId,
@@ -139,7 +139,7 @@ pub struct SemaphoreUse {
     pub source: Option<SignalSource>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum SignalSource {
     /// It has finished if the snapshot does not list it.
@@ -153,7 +153,7 @@ pub enum SignalSource {
 }
 
 /// One execution of a command buffer.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CommandBuffer {
     pub handle: Hex,
@@ -171,7 +171,7 @@ pub struct CommandBuffer {
     pub gap: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Marker {
     /// The index of the command that follows the marker; the number of commands at the end.
     pub before: u32,
@@ -184,7 +184,7 @@ pub struct Marker {
     pub state: MarkerState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MarkerState {
     Reached,

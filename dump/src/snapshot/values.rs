@@ -29,7 +29,7 @@ pub struct Words {
 }
 
 /// What a bind adds to the offset of one dynamic buffer descriptor.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DynamicOffset {
     pub set: u32,

@@ -10,7 +10,7 @@ use crashtrace_dump::{Dump, Parts, Salvaged};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::dump_files::{DumpFile, identity};
+use crate::dump_files::{DumpFile, passing_identity};
 use crate::render::escape::clipped;
 use crate::render::report::{application_version, driver};
 
@@ -51,7 +51,6 @@ impl Facts {
         let second_strike = snapshot.guard.iter().filter(|it| it.second_strike);
         Ok(Self {
             file,
-            identity: identity(snapshot)?,
             brief: short_brief(&dump, shader_dbs),
             gpu: clipped(&snapshot.device.name),
             driver: clipped(&driver(&snapshot.device)),
@@ -67,6 +66,7 @@ impl Facts {
             ),
             shaders: dump.shaders.len(),
             losses,
+            identity: passing_identity(dump.snapshot)?,
         })
     }
 }

@@ -17,7 +17,7 @@ on_every_stack! {
             let outcome = Child::on(stack).set("markers", mode).run(|| variety(true));
             let snapshot = outcome.assert_success().dump().snapshot();
             let commands = &snapshot.queues[0].submissions[0].batches[0].command_buffers[0].commands;
-            let arguments = |name: &str| &commands.iter().find(|it| it.name == name).expect(name).arguments;
+            let arguments = |name: &str| commands.iter().find(|it| it.name == name).expect(name).arguments.to_map();
             assert_eq!(arguments("vkCmdDispatchBase")["groupCountY"], 5);
             assert_eq!(arguments("vkCmdDrawMultiEXT")["drawCount"], 2);
             assert_eq!(arguments("vkCmdUpdateBuffer")["dataSize"], 32);

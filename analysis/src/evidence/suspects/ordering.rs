@@ -1,6 +1,6 @@
 //! What the barriers seen so far make each class of work wait for.
 
-use crashtrace_dump::{BarrierBehaviour, Effect};
+use crashtrace_dump::{BarrierBehaviour, Dependency, Effect};
 
 use super::stages::{Class, Classes};
 use super::stream::{Entry, Item};
@@ -42,21 +42,39 @@ impl Ordering {
         match (entry.item, entry.effect()) {
             (Item::Marker(marker), _) if marker.serialises => self.awaited = everything(),
             (_, Some(Effect::Barrier { .. })) if self.drains => self.awaited = everything(),
-            (_, Some(Effect::Barrier { dependencies })) => {
-                // The dependencies of one barrier do not chain with each other.
-                let before = self.awaited;
-                for dependency in dependencies {
-                    let mut source = Watermarks::default();
-                    for class in Classes::covered_by(dependency.source.0).indices() {
-                        raise(&mut source, &before[class]);
-                        source[class] = position;
-                    }
-                    for class in Classes::held_by(dependency.destination.0).indices() {
-                        raise(&mut self.awaited[class], &source);
+            (_, Some(Effect::Barrier { dependencies })) => match &dependencies[..] {
+                [only] if is_full(only) => self.awaited = everything(),
+                [only] => self.hold(only, &source(&self.awaited, only, position)),
+                several => {
+                    // The dependencies of one barrier do not chain with each other.
+                    let before = self.awaited;
+                    for dependency in several {
+                        self.hold(dependency, &source(&before, dependency, position));
                     }
                 }
-            }
+            },
             _ => {}
         }
     }
+
+    fn hold(&mut self, dependency: &Dependency, source: &Watermarks) {
+        for class in Classes::held_by(dependency.destination.0).indices() {
+            raise(&mut self.awaited[class], source);
+        }
+    }
+}
+
+fn is_full(dependency: &Dependency) -> bool {
+    Classes::covered_by(dependency.source.0) == Classes::ALL
+        && Classes::held_by(dependency.destination.0) == Classes::ALL
+}
+
+/// The work that a dependency at `position` waits for.
+fn source(awaited: &[Watermarks], dependency: &Dependency, position: usize) -> Watermarks {
+    let mut source = Watermarks::default();
+    for class in Classes::covered_by(dependency.source.0).indices() {
+        raise(&mut source, &awaited[class]);
+        source[class] = position;
+    }
+    source
 }

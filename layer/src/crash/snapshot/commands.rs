@@ -2,9 +2,8 @@
 
 use ash::vk::ObjectType;
 use crashtrace_dump::{
-    Hex, HexBytes, MarkerState, ObjectId, {self as dump},
+    ArgumentWriter, Arguments, Hex, HexBytes, MarkerState, ObjectId, {self as dump},
 };
-use serde_json::{Map, Value};
 
 use super::catalog::Catalog;
 use super::descriptor_memory::DescriptorReader;
@@ -143,6 +142,9 @@ impl<'a, 'c> Decoder<'a, 'c> {
         let is_empty = start == recording.entries.len();
         let state = excerpt::state_before(recording, if is_empty { 0 } else { start });
         let (skipped, mut end) = ((start - state.len()) as u32, start);
+        if self.room_per_queue.is_none() {
+            buffer.commands.reserve_exact(recording.entries.len());
+        }
         for (index, entry) in recording.iter().enumerate() {
             let is_state = state.binary_search(&index).is_ok();
             if self.bytes < self.stop_at_bytes && (index >= start || is_state) {
@@ -210,7 +212,9 @@ impl<'a, 'c> Decoder<'a, 'c> {
         if may_be_suspect || (is_near_the_front && self.arguments_left > 0) {
             self.arguments_left -= usize::from(!may_be_suspect);
             self.bytes += excerpt::argument_cost(recording, index);
-            command.arguments = self.members(view, recording.epoch, &mut command.objects);
+            command.arguments = Arguments::write(|out| {
+                self.members(out, view, recording.epoch, &mut command.objects)
+            });
         }
         let site = Site {
             execution,
@@ -229,40 +233,37 @@ impl<'a, 'c> Decoder<'a, 'c> {
 
     fn members(
         &mut self,
+        out: &mut ArgumentWriter,
         view: View,
         epoch: u64,
         objects: &mut Vec<(String, ObjectId)>,
-    ) -> Map<String, Value> {
-        let mut members = Map::with_capacity(view.layout.values.len() + view.layout.pointers.len());
+    ) {
         for member in view.members() {
-            members.insert(
-                member.field.name.into(),
-                self.member(member, epoch, objects),
-            );
+            out.text(member.field.name);
+            self.member(out, member, epoch, objects);
         }
-        members
     }
 
     fn member(
         &mut self,
+        out: &mut ArgumentWriter,
         member: Member,
         epoch: u64,
         objects: &mut Vec<(String, ObjectId)>,
-    ) -> Value {
+    ) {
         let field = member.field;
-        let value = match (field.kind, field.count) {
-            (_, Count::Text) => return String::from_utf8_lossy(member.bytes()).into(),
+        match (field.kind, field.count) {
+            (_, Count::Text) => out.text(&String::from_utf8_lossy(member.bytes())),
             (FieldType::Byte, Count::At(_) | Count::Fixed(_)) => {
-                return HexBytes(member.bytes().to_vec()).to_string().into();
+                out.text(&HexBytes(member.bytes().to_vec()).to_string());
             }
-            (FieldType::Struct(_), _) => one_or_all(
-                field,
-                member
-                    .structs()
-                    .map(|view| self.members(view, epoch, objects).into()),
-            ),
-            (kind, _) => one_or_all(field, member.numbers().map(|number| scalar(kind, number))),
-        };
+            (FieldType::Struct(_), _) => one_or_all(out, field, member.structs(), |out, view| {
+                out.structure(|out| self.members(out, view, epoch, objects));
+            }),
+            (kind, _) => one_or_all(out, field, member.numbers(), |out, it| {
+                scalar(out, kind, it)
+            }),
+        }
         if let FieldType::Handle(object_type) = field.kind {
             let keys = member
                 .numbers()
@@ -272,14 +273,21 @@ impl<'a, 'c> Decoder<'a, 'c> {
                 .filter_map(|key| self.catalog.refer(key, epoch));
             objects.extend(known.map(|id| (field.name.into(), id)));
         }
-        value
     }
 }
 
-fn one_or_all(field: &Field, mut values: impl Iterator<Item = Value>) -> Value {
-    match field.count {
-        Count::One => values.next().unwrap_or_default(),
-        _ => values.collect(),
+fn one_or_all<T>(
+    out: &mut ArgumentWriter,
+    field: &Field,
+    mut values: impl Iterator<Item = T>,
+    mut write: impl FnMut(&mut ArgumentWriter, T),
+) {
+    if field.count != Count::One {
+        out.list(|out| values.for_each(|value| write(out, value)));
+    } else if let Some(value) = values.next() {
+        write(out, value);
+    } else {
+        out.null();
     }
 }
 
@@ -294,13 +302,13 @@ fn is_described(object_type: ObjectType) -> bool {
     )
 }
 
-fn scalar(kind: FieldType, number: u64) -> Value {
+fn scalar(out: &mut ArgumentWriter, kind: FieldType, number: u64) {
     match kind {
-        FieldType::I32 => (number as i32).into(),
-        FieldType::F32 => f32::from_bits(number as u32).into(),
+        FieldType::I32 => out.signed((number as i32).into()),
+        FieldType::F32 => out.float(f32::from_bits(number as u32).into()),
         FieldType::Hex32 | FieldType::Hex64 | FieldType::Address | FieldType::Handle(_) => {
-            Hex(number).to_string().into()
+            out.text(&Hex(number).to_string());
         }
-        _ => number.into(),
+        _ => out.unsigned(number),
     }
 }
