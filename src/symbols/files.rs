@@ -13,7 +13,7 @@ const SYSTEM_FOLDER: &str = "/usr/lib/debug/.build-id";
 const UNLINKED: &[&str] = &["o", "obj", "a", "lib", "rlib", "rmeta", "d", "dwo"];
 
 #[derive(Default)]
-pub struct Search {
+pub(super) struct Files {
     /// With all that is below them.
     folders: Vec<PathBuf>,
     /// The files that a program which has just run was loaded from.
@@ -37,7 +37,7 @@ pub enum Format {
     Pdb,
 }
 
-impl Search {
+impl Files {
     pub fn new(folders: &[PathBuf], loaded: &[PathBuf]) -> Self {
         Self {
             folders: folders.into(),

@@ -5,15 +5,14 @@ mod files;
 mod pdb;
 mod tail_calls;
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use crashtrace_analysis::{CpuFrame, Excerpt, Report};
 use crashtrace_shaderdb::SourceRoots;
-use files::{DebugFile, Format};
-
-pub use files::Search;
+use files::{DebugFile, Files, Format};
 
 const LINES_AROUND: u32 = 3;
 
@@ -43,6 +42,42 @@ trait DebugInfo {
     }
 }
 
+/// A module's name and build id.
+type ModuleKey = (String, Option<String>);
+/// With why it has no lines, if so.
+type Opened = (Option<Box<dyn DebugInfo>>, Option<String>);
+
+pub struct Search {
+    files: Files,
+    /// Those of the latest report. The next is often of the same build.
+    opened: RefCell<HashMap<ModuleKey, Opened>>,
+    names_outer_frames: bool,
+}
+
+impl Search {
+    /// `loaded` are the files that a program which has just run was loaded from.
+    pub fn new(folders: &[PathBuf], loaded: &[PathBuf]) -> Self {
+        Self {
+            files: Files::new(folders, loaded),
+            opened: RefCell::default(),
+            names_outer_frames: true,
+        }
+    }
+
+    /// Names no frame past `CpuFrame::first_own`. Every stack ends in the C library, whose debug
+    /// info takes 35 MB where it is installed.
+    pub fn up_to_own_frame(folders: &[PathBuf]) -> Self {
+        Self {
+            names_outer_frames: false,
+            ..Self::new(folders, &[])
+        }
+    }
+}
+
+fn module_of(frame: &CpuFrame) -> ModuleKey {
+    (frame.module.clone(), frame.build_id.clone())
+}
+
 /// Fills in the report's frames, and adds to `missing` what it cannot.
 pub fn resolve(report: &mut Report, search: &Search, source_roots: &[PathBuf]) {
     let command = report
@@ -55,14 +90,21 @@ pub fn resolve(report: &mut Report, search: &Search, source_roots: &[PathBuf]) {
         &|it| it.starts_with("vkDestroy") || it.starts_with("vkFree"),
         &|it| it.starts_with("vkCreate") || it.starts_with("vkAllocate"),
     ];
-    let (mut opened, mut roots) = (HashMap::new(), SourceRoots::new(source_roots));
+    let (mut opened, mut roots) = (search.opened.borrow_mut(), SourceRoots::new(source_roots));
+    let stacks = report.cpu_stacks.all_mut().into_iter();
+    let modules: HashSet<_> = stacks.flat_map(|it| it.iter().map(module_of)).collect();
+    opened.retain(|module, _| modules.contains(module));
+    let mut lacking = HashSet::new();
     for (stack, is_target) in report.cpu_stacks.all_mut().into_iter().zip(targets) {
         for (index, frame) in std::mem::take(stack).into_iter().enumerate() {
-            let key = (frame.module.clone(), frame.build_id.clone());
-            let (info, lack) = opened.entry(key).or_insert_with(|| open(search, &frame));
+            if !search.names_outer_frames && stack.iter().any(|it| !it.is_library()) {
+                break;
+            }
+            let entry = opened.entry(module_of(&frame));
+            let (info, lack) = entry.or_insert_with(|| open(&search.files, &frame));
             // Every stack ends in the system's libraries, whose symbols nobody expects.
-            if index == 0 {
-                let lack = lack.take();
+            if index == 0 && lacking.insert(module_of(&frame)) {
+                let lack = lack.as_ref();
                 (report.missing).extend(lack.map(|why| format!("{LACK}{}: {why}", frame.module)));
             }
             let (offset, info) = (frame.offset.0, info.as_deref());
@@ -91,9 +133,8 @@ pub fn lacks(report: &Report) -> impl Iterator<Item = &String> {
     report.missing.iter().filter(|it| it.starts_with(LACK))
 }
 
-/// With why it has no lines, if so.
-fn open(search: &Search, frame: &CpuFrame) -> (Option<Box<dyn DebugInfo>>, Option<String>) {
-    let file = match search.find(&frame.module, frame.build_id.as_deref()) {
+fn open(files: &Files, frame: &CpuFrame) -> Opened {
+    let file = match files.find(&frame.module, frame.build_id.as_deref()) {
         Ok(file) => file,
         Err(why) => return (None, Some(why)),
     };

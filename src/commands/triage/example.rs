@@ -9,6 +9,7 @@ use crate::commands::report::Options;
 use crate::dump_files::DumpFile;
 use crate::render::escape::clipped;
 use crate::render::report::html;
+use crate::symbols::Search;
 
 #[derive(Serialize, Deserialize)]
 pub struct Example {
@@ -61,6 +62,7 @@ pub struct Location {
 impl Example {
     pub fn read(file: &DumpFile, wants_page: bool, options: &Options) -> Result<Self> {
         if !wants_page {
+            (options.symbol_search).get_or_init(|| Search::up_to_own_frame(&options.symbols));
             let report = options.report(&file.read(Parts::Evidence)?.dump, &[]);
             return Ok(Self::of(&report, None, options));
         }
