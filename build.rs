@@ -7,12 +7,12 @@ use std::{env, fs};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Names a folder with the notices of the layer's dependencies, and perhaps a 32-bit layer.
-/// `cargo xtask dist` makes it.
+/// Names a folder with a smaller build of the layer, the notices of its dependencies, and perhaps a
+/// 32-bit layer. `cargo xtask dist` makes it.
 const EXTRAS: &str = "CRASHTRACE_RELEASE_EXTRAS";
 
 fn main() -> Result<()> {
-    declare_library("CRASHTRACE_LAYER_LIBRARY", "VkLayer_crashtrace")?;
+    let layer = declare_library("CRASHTRACE_LAYER_LIBRARY", "VkLayer_crashtrace")?;
     declare_library("CRASHTRACE_SIM_LIBRARY", "VkLayer_crashtrace_sim")?;
     let narrow = declare_library("CRASHTRACE_LAYER_LIBRARY_32", "VkLayer_crashtrace_32")?;
 
@@ -22,7 +22,7 @@ fn main() -> Result<()> {
         println!("cargo::rerun-if-changed={}", folder.display());
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    for name in [&narrow, "layer-notices.txt"] {
+    for name in [&layer, &narrow, "layer-notices.txt"] {
         match extras.as_ref().map(|folder| folder.join(name)) {
             Some(path) if path.exists() => fs::write(out.join(name), fs::read(path)?)?,
             _ => fs::write(out.join(name), "")?,

@@ -14,9 +14,23 @@ pub(crate) struct SettingsFile {
     pub warnings: Vec<String>,
 }
 
+/// UTF-8, or what its byte order mark says. A library for this would add 200 KB to the layer.
+fn text_of(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let units = Vec::from_iter(pairs.iter().copied().map(unit));
+        String::from_utf16_lossy(&units) + &"\u{fffd}".repeat(odd.len())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
+    }
+}
+
 impl SettingsFile {
     pub fn decode(bytes: &[u8]) -> Self {
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let text = text_of(bytes);
         let mut file = Self::parse(&text);
         if text.contains('\0') {
             let warning = format!("{FILE_NAME} is not text throughout: save it as UTF-8");

@@ -20,9 +20,15 @@ macro_rules! extra {
     };
 }
 
+/// Built with LTO. Only the program of a release archive has it.
+const SMALLER_LIBRARY: &[u8] = include_bytes!(extra!(env!("CRASHTRACE_LAYER_LIBRARY")));
+
 pub static CRASHTRACE: Carried = Carried {
     library_name: env!("CRASHTRACE_LAYER_LIBRARY"),
-    library: crashtrace_carry::library!(VkLayer_crashtrace),
+    library: match SMALLER_LIBRARY {
+        [] => crashtrace_carry::library!(VkLayer_crashtrace),
+        smaller => smaller,
+    },
     manifest_name: "VkLayer_crashtrace.json",
     bits: usize::BITS,
     template: TEMPLATE,

@@ -1,5 +1,6 @@
 //! The steps of a dump, each on a thread of its own with a time limit.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -20,6 +21,14 @@ pub fn step<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
+    let result = boxed_step(limit, Box::new(move || Box::new(work())))?;
+    result.downcast().ok().map(|it| *it)
+}
+
+type Outcome = Box<dyn Any + Send>;
+
+/// Not generic, as the thread and its channels would add 50 KB to the library for each step.
+fn boxed_step(limit: Duration, work: Box<dyn FnOnce() -> Outcome + Send>) -> Option<Outcome> {
     threads::within(limit, move || in_dump(work))?
 }
 

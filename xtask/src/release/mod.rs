@@ -61,20 +61,35 @@ fn optional(triple: &str) -> Option<Target> {
     target.map_err(|why| eprintln!("left out: {why:#}")).ok()
 }
 
+/// The size of this machine's layer, as its release archive would have it.
+pub fn shipped_layer_bytes() -> Result<usize> {
+    Ok(shipped_layer(&Target::linkable(&target::host()?)?)?.len())
+}
+
+/// As a `cdylib` alone, or cargo would leave out LTO.
+fn shipped_layer(target: &Target) -> Result<Vec<u8>> {
+    const PROFILE: &str = "shipped";
+    let target_dir = target.target_dir()?;
+    let mut cargo = target.cargo("rustc", &target_dir);
+    cargo
+        .args(["-p", "crashtrace-layer", "--lib", "--crate-type", "cdylib"])
+        .args(["--profile", PROFILE]);
+    target::run(&mut cargo)?;
+    let output = target.output_in(&target_dir, true).with_file_name(PROFILE);
+    target::read(&output.join(target.library(LAYER)))
+}
+
 fn release(target: &Target) -> Result<PathBuf> {
     let build = Build::new(target, true)?;
     let narrow_path = build.extras.join(target.library(&format!("{LAYER}_32")));
     let narrow = NARROW.iter().find(|(wide, _)| *wide == target.triple);
     match narrow.and_then(|(_, triple)| optional(triple)) {
-        Some(narrow) => {
-            let narrow_build = Build::new(&narrow, true)?;
-            target::run(narrow_build.cargo().args(["-p", "crashtrace-layer"]))?;
-            let library = narrow_build.output().join(narrow.library(LAYER));
-            target::write(&narrow_path, &target::read(&library)?)?;
-        }
+        Some(narrow) => target::write(&narrow_path, &shipped_layer(&narrow)?)?,
         None if narrow_path.exists() => std::fs::remove_file(narrow_path)?,
         None => {}
     }
+    let path = build.extras.join(target.library(LAYER));
+    target::write(&path, &shipped_layer(target)?)?;
     let of_layer = notices::notices(target, "crashtrace-layer")?;
     let path = build.extras.join("layer-notices.txt");
     target::write(&path, of_layer.as_bytes())?;
