@@ -2,11 +2,12 @@
 """Times `crashtrace triage` on many dumps, and measures its memory. Linux only.
 
 The dumps are those of the demo's scenes, played on lavapipe, with other GPUs, drivers, versions
-and times written into each copy.
+and times written into each copy. Every tenth is the long frame, with more queued behind it up to 5 MB.
 """
 
 import argparse
 import json
+import os
 import random
 import resource
 import subprocess
@@ -17,7 +18,8 @@ from pathlib import Path
 
 Entries = dict[str, bytes]
 
-LARGE_SNAPSHOT_BYTES = 1 << 20
+LARGE_SNAPSHOT_BYTES = 5_000_000
+CORES = 2
 
 
 def play_demos(program: str, folder: Path) -> Path:
@@ -36,19 +38,37 @@ def read_dumps(folder: Path) -> list[Entries]:
     return dumps
 
 
+def compact(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def lengthened(entries: Entries) -> Entries:
+    snapshot = json.loads(entries["snapshot.json"])
+    submissions = snapshot["queues"][0]["submissions"]
+    while len(compact(snapshot)) < LARGE_SNAPSHOT_BYTES:
+        unstarted = compact(submissions[-1]).replace(b'"reached"', b'"not_reached"')
+        serial = submissions[-1]["serial"] + 1
+        submissions.append(json.loads(unstarted) | {"serial": serial})
+    return entries | {"snapshot.json": compact(snapshot)}
+
+
 def write_copies(demos: list[Entries], folder: Path, count: int) -> None:
     rng = random.Random(1)
-    snapshots = [json.loads(entries["snapshot.json"]) for entries in demos]
+    *small, longest = sorted(demos, key=lambda it: len(it["snapshot.json"]))
+    kinds = [*small, lengthened(longest)]
+    snapshots = [json.loads(entries["snapshot.json"]) for entries in kinds]
+    # They are the same in each copy, and slow to write out.
+    queues = [compact(snapshot.pop("queues")) for snapshot in snapshots]
     folder.mkdir()
     for index in range(count):
-        snapshot = snapshots[index % len(demos)]
+        kind = -1 if index % 10 == 0 else rng.randrange(len(small))
+        snapshot = snapshots[kind]
         snapshot["device"]["name"] = f"GPU {rng.randrange(40)}"
         snapshot["device"]["driver_info"] = f"{rng.randrange(20)}.0"
         snapshot["application"]["version"] = rng.randrange(5)
         snapshot["unix_time"] += 60
-        entries = demos[index % len(demos)] | {
-            "snapshot.json": json.dumps(snapshot, separators=(",", ":")).encode()
-        }
+        text = compact(snapshot)[:-1] + b',"queues":' + queues[kind] + b"}"
+        entries = kinds[kind] | {"snapshot.json": text}
         path = folder / f"{index}.ctdump"
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
             for name, contents in entries.items():
@@ -95,19 +115,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="a release build of crashtrace")
     parser.add_argument("--dumps", type=int, default=10_000)
-    parser.add_argument(
-        "--large", action="store_true", help="keep snapshots over 1 MiB"
-    )
     parser.add_argument("--like", type=Path, help="copy this folder's dumps instead")
     args = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
     with tempfile.TemporaryDirectory() as scratch:
         demos = read_dumps(
             args.like or play_demos(args.program, Path(scratch, "demos"))
         )
-        if not args.large:
-            demos = [
-                it for it in demos if len(it["snapshot.json"]) < LARGE_SNAPSHOT_BYTES
-            ]
         folder = Path(scratch, "dumps")
         write_copies(demos, folder, args.dumps)
         print(measure(args.program, folder, args.dumps))

@@ -155,7 +155,7 @@ fn bench(arguments: &[&str], column: usize) -> Vec<String> {
 fn bench_fills_every_row_and_is_clean_under_validation() {
     assert_eq!(
         bench(&["--validate", "--", "vulkaninfo", "--summary"], 3).len(),
-        26
+        27
     );
     let peer = [
         "--peer",

@@ -35,6 +35,9 @@ pub fn run(root: &Path, arguments: &[String]) -> Result<()> {
         .args(arguments)
         .status()
         .context("cannot run gpucheck")?;
+    if status.success() {
+        return crate::bench_files::run(root, &release, arguments);
+    }
     // It has said why.
     std::process::exit(status.code().unwrap_or(1))
 }

@@ -4,6 +4,7 @@
 
 mod abi;
 mod bench;
+mod bench_files;
 mod calls;
 mod hooks;
 #[cfg(test)]

@@ -59,7 +59,7 @@ impl Bench<'_> {
         })?;
         let loss = [
             plain(
-                "a loss with 100,000 commands pending: time to the file",
+                "a loss with 100,000 commands pending: time to the last file",
                 "100 ms",
                 "ms",
             ),
@@ -67,6 +67,11 @@ impl Bench<'_> {
                 "a loss with 100,000 commands pending: the file",
                 "1 MB",
                 "MB",
+            ),
+            plain(
+                "a loss with 100,000 commands pending: time to the first file",
+                "40 ms",
+                "ms",
             ),
         ];
         // With `sync` the submit call itself would meet the loss, before the frame is half over.
@@ -386,22 +391,25 @@ fn loss(rig: &Rig, commands: u32) -> Result<Vec<f64>> {
     })?;
     let fence = gpu.submit(&[frame])?;
     trap.wait_until_entered()?;
+    let home = std::env::var_os("HOME").context("HOME is not set")?;
     println!("{LOSING}");
     let start = Instant::now();
-    let result = gpu.wait(fence);
+    let (result, first) = super::first_file::during(home.clone().into(), || gpu.wait(fence));
     let time = start.elapsed().saturating_sub(LOSS_AFTER);
     ensure!(
         result == Err(vk::Result::ERROR_DEVICE_LOST),
         "the wait gave {result:?}"
     );
-    let written = bytes_in(Path::new(
-        &std::env::var_os("HOME").context("HOME is not set")?,
-    ))?;
+    let written = bytes_in(Path::new(&home))?;
+    let first = first.map(|it| it.saturating_sub(LOSS_AFTER).as_secs_f64() * 1e3);
     // Released, the shader would run on while the process ends.
     std::mem::forget(trap);
     Ok(match written {
         0 => Vec::new(),
-        _ => vec![time.as_secs_f64() * 1e3, written as f64 / MEGABYTE],
+        _ => [time.as_secs_f64() * 1e3, written as f64 / MEGABYTE]
+            .into_iter()
+            .chain(first)
+            .collect(),
     })
 }
 

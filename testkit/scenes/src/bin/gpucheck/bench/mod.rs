@@ -2,6 +2,8 @@
 
 mod backlog;
 mod calls;
+#[cfg(unix)]
+mod first_file;
 mod isolated;
 mod program;
 mod sides;
