@@ -52,7 +52,7 @@ impl<'a> Arguments<'a> {
         counts.iter().any(|it| {
             command
                 .arguments
-                .get(*it)
+                .get(it)
                 .is_some_and(|it| it.as_u64() == Some(0))
         })
     }
