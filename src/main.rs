@@ -68,6 +68,8 @@ enum Command {
     #[command(hide = true)]
     TriageWorker,
     #[command(hide = true)]
+    UploadWorker,
+    #[command(hide = true)]
     Decompile(decompile::Args),
 }
 
@@ -79,7 +81,8 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Debug(args) => debug::run(args),
         Command::Triage(args) => triage::run(args),
-        Command::TriageWorker => triage::worker::run(),
+        Command::TriageWorker => triage::reader::serve(),
+        Command::UploadWorker => upload::reader::serve(),
         Command::Upload(args) => upload::run(args),
         Command::Completions(args) => completions::run(args, &Cli::command()),
         Command::Extract(args) => extract::run(args),

@@ -2,6 +2,8 @@
 
 mod backlog;
 mod calls;
+#[cfg(unix)]
+mod first_file;
 mod frame;
 mod instructions;
 mod isolated;
