@@ -76,10 +76,9 @@ impl DebugInfo for Dwarf {
         self.at_address(self.address(offset))
     }
 
-    fn tail_calls(&self, return_offset: u64, is_target: Target) -> Vec<Vec<Named>> {
+    fn tail_calls(&self, return_offset: u64, target: &Target) -> Vec<Vec<Named>> {
         let file = object::File::parse(&self.data).ok();
-        match file.and_then(|file| tail_calls::find(&file, self.address(return_offset), is_target))
-        {
+        match file.and_then(|file| tail_calls::find(&file, self.address(return_offset), target)) {
             Some(Skipped::Jumps(all)) => all.into_iter().map(|it| self.at_address(it)).collect(),
             Some(Skipped::Somewhere(name)) => vec![vec![Named {
                 function: Some(plain_name(&name)),

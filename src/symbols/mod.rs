@@ -18,8 +18,24 @@ const LINES_AROUND: u32 = 3;
 
 const LACK: &str = "the lines of ";
 
-/// Tells by its name whether a Vulkan function can be the one that a stack ends in.
-type Target<'a> = &'a dyn Fn(&str) -> bool;
+/// The Vulkan call that a stack ends in.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Target {
+    Command(String),
+    Destruction,
+    Creation,
+}
+
+impl Target {
+    fn may_be(&self, function: &str) -> bool {
+        let starts = |prefixes: [&str; 2]| prefixes.iter().any(|it| function.starts_with(it));
+        match self {
+            Self::Command(name) => function == name,
+            Self::Destruction => starts(["vkDestroy", "vkFree"]),
+            Self::Creation => starts(["vkCreate", "vkAllocate"]),
+        }
+    }
+}
 
 /// One function at an address.
 #[derive(Clone, Default)]
@@ -35,17 +51,43 @@ trait DebugInfo {
     /// The functions that the instruction at this offset lies in, the innermost first.
     fn at(&self, offset: u64) -> Vec<Named>;
 
-    /// The functions that the call before this return address went through, by jumps, on its way to a
-    /// function that `is_target`. Each comes with those inlined into it.
-    fn tail_calls(&self, _return_offset: u64, _is_target: Target) -> Vec<Vec<Named>> {
+    /// The functions that the call before this return address went through, by jumps, on its way to
+    /// `target`. Each comes with those inlined into it.
+    fn tail_calls(&self, _return_offset: u64, _target: &Target) -> Vec<Vec<Named>> {
         Vec::new()
     }
 }
 
 /// A module's name and build id.
 type ModuleKey = (String, Option<String>);
-/// With why it has no lines, if so.
-type Opened = (Option<Box<dyn DebugInfo>>, Option<String>);
+
+/// A module's debug info. An answer may take a pass over all of it, and many dumps ask the same.
+#[derive(Default)]
+struct Opened {
+    info: Option<Box<dyn DebugInfo>>,
+    /// Why it has no lines, if so.
+    lack: Option<String>,
+    functions: HashMap<u64, Vec<Named>>,
+    jumps: HashMap<(u64, Target), Vec<Vec<Named>>>,
+}
+
+impl Opened {
+    fn at(&mut self, offset: u64) -> Vec<Named> {
+        let Some(info) = &self.info else {
+            return Vec::new();
+        };
+        let known = self.functions.entry(offset);
+        known.or_insert_with(|| info.at(offset)).clone()
+    }
+
+    fn tail_calls(&mut self, return_offset: u64, target: &Target) -> Vec<Vec<Named>> {
+        let Some(info) = &self.info else {
+            return Vec::new();
+        };
+        let known = self.jumps.entry((return_offset, target.clone()));
+        (known.or_insert_with(|| info.tail_calls(return_offset, target))).clone()
+    }
+}
 
 pub struct Search {
     files: Files,
@@ -85,41 +127,35 @@ pub fn resolve(report: &mut Report, search: &Search, source_roots: &[PathBuf]) {
         .first()
         .map_or("", |it| &it.command)
         .to_owned();
-    let targets: [Target; 3] = [
-        &|it| it == command,
-        &|it| it.starts_with("vkDestroy") || it.starts_with("vkFree"),
-        &|it| it.starts_with("vkCreate") || it.starts_with("vkAllocate"),
+    let targets = [
+        Target::Command(command),
+        Target::Destruction,
+        Target::Creation,
     ];
     let (mut opened, mut roots) = (search.opened.borrow_mut(), SourceRoots::new(source_roots));
     let stacks = report.cpu_stacks.all_mut().into_iter();
     let modules: HashSet<_> = stacks.flat_map(|it| it.iter().map(module_of)).collect();
     opened.retain(|module, _| modules.contains(module));
     let mut lacking = HashSet::new();
-    for (stack, is_target) in report.cpu_stacks.all_mut().into_iter().zip(targets) {
+    for (stack, target) in report.cpu_stacks.all_mut().into_iter().zip(targets) {
         for (index, frame) in std::mem::take(stack).into_iter().enumerate() {
             if !search.names_outer_frames && stack.iter().any(|it| !it.is_library()) {
                 break;
             }
             let entry = opened.entry(module_of(&frame));
-            let (info, lack) = entry.or_insert_with(|| open(&search.files, &frame));
-            // Every stack ends in the system's libraries, whose symbols nobody expects.
-            if index == 0 && lacking.insert(module_of(&frame)) {
-                let lack = lack.as_ref();
+            let module = entry.or_insert_with(|| open(&search.files, &frame));
+            if index == 0 {
+                // Every stack ends in the system's libraries, whose symbols nobody expects.
+                let lack = (module.lack.as_ref()).filter(|_| lacking.insert(module_of(&frame)));
                 (report.missing).extend(lack.map(|why| format!("{LACK}{}: {why}", frame.module)));
-            }
-            let (offset, info) = (frame.offset.0, info.as_deref());
-            let skipped = info
-                .filter(|_| index == 0)
-                .map(|it| it.tail_calls(offset, is_target));
-            for functions in skipped.into_iter().flatten() {
-                stack.extend(named(&frame, functions, true));
+                for functions in module.tail_calls(frame.offset.0, &target) {
+                    stack.extend(named(&frame, functions, true));
+                }
             }
             // A return address lies just past its call.
-            match info.map(|it| it.at(offset.saturating_sub(1))) {
-                Some(functions) if !functions.is_empty() => {
-                    stack.extend(named(&frame, functions, false))
-                }
-                _ => stack.push(frame),
+            match module.at(frame.offset.0.saturating_sub(1)) {
+                functions if functions.is_empty() => stack.push(frame),
+                functions => stack.extend(named(&frame, functions, false)),
             }
         }
         for frame in stack {
@@ -134,19 +170,20 @@ pub fn lacks(report: &Report) -> impl Iterator<Item = &String> {
 }
 
 fn open(files: &Files, frame: &CpuFrame) -> Opened {
-    let file = match files.find(&frame.module, frame.build_id.as_deref()) {
-        Ok(file) => file,
-        Err(why) => return (None, Some(why)),
-    };
-    let path = file.path.display();
-    match read(&file) {
-        Ok(info) if file.has_lines => (Some(info), None),
-        Ok(info) => {
-            let why =
-                format!("{path} has none; pass --symbols with its debug file, or compile with -g");
-            (Some(info), Some(why))
-        }
-        Err(error) => (None, Some(format!("cannot read {path}: {error:#}"))),
+    let found = files.find(&frame.module, frame.build_id.as_deref());
+    let outcome = found.and_then(|file| {
+        let path = file.path.display();
+        let info = read(&file).map_err(|error| format!("cannot read {path}: {error:#}"))?;
+        let lack = (!file.has_lines).then(|| {
+            format!("{path} has none; pass --symbols with its debug file, or compile with -g")
+        });
+        Ok((Some(info), lack))
+    });
+    let (info, lack) = outcome.unwrap_or_else(|why| (None, Some(why)));
+    Opened {
+        info,
+        lack,
+        ..Opened::default()
     }
 }
 

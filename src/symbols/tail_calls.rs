@@ -44,14 +44,14 @@ struct Callee {
 struct Finder<'a> {
     context: Context<Bytes<'a>>,
     functions: Vec<(&'a str, Range<u64>)>,
-    is_target: Target<'a>,
+    target: &'a Target,
 }
 
 /// `None` if the call before that address went straight to Vulkan, or is not described.
 pub fn find<'d>(
     file: &object::File<'d, impl ReadRef<'d>>,
     return_address: u64,
-    is_target: Target,
+    target: &Target,
 ) -> Option<Skipped> {
     let load = |id: SectionId| match file.section_by_name(id.name()) {
         _ if matches!(id, SectionId::DebugLoc | SectionId::DebugLocLists) => Ok(Cow::default()),
@@ -73,7 +73,7 @@ pub fn find<'d>(
         context: Context::from_dwarf(sections.borrow(|it| EndianSlice::new(it, LittleEndian)))
             .ok()?,
         functions: functions.collect(),
-        is_target,
+        target,
     };
     let call = finder
         .calls(return_address.checked_sub(1)?..return_address)
@@ -120,7 +120,7 @@ impl Finder<'_> {
         for jump in calls.filter(|it| it.is_jump) {
             let ways = match &jump.callee {
                 Some(it) if !is_vulkan(&it.name) => self.ways(it, jumps_left.checked_sub(1)?)?,
-                Some(it) if !(self.is_target)(&it.name) => continue,
+                Some(it) if !self.target.may_be(&it.name) => continue,
                 _ => vec![Vec::new()],
             };
             all.extend(ways.into_iter().map(|way| [way, vec![jump.at]].concat()));

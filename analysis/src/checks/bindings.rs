@@ -11,7 +11,6 @@ use crate::evidence::suspects::Stream;
 use crate::evidence::suspects::bound::{Bound, BoundSet};
 use crate::evidence::uses::BindingUse;
 use crate::model::VerdictKind;
-use crate::wording::clipped;
 
 /// With these, a shader may get its descriptors with no set bound in its own command buffer.
 const OTHER_WAYS: [&str; 3] = [
@@ -103,25 +102,9 @@ impl<'c, 'a> Bindings<'c, 'a> {
             };
         let problems = used.iter().filter_map(|it| Some((*it, problem_of(*it)?)));
         let ((set, binding), (problem, object, is_unwritten)) = problems.min_by_key(|it| it.1.2)?;
-        let codes = case
-            .shaders_of(rank)
-            .iter()
-            .filter_map(|it| case.shaders[*it].code.as_ref());
-        let name = codes
-            .flat_map(|it| &it.analysis.bindings)
-            .find(|it| (it.set, it.binding) == (set, binding));
-        let name = name
-            .and_then(|it| it.name.as_deref())
-            .map(|it| format!(" (`{}`)", clipped(it)));
-        let sites = BindingUse::of(case, case.shaders_of(rank))
-            .sites
-            .remove(&(set, binding));
-        Some(Violation {
+        let violation = Violation {
             kind: VerdictKind::BadDescriptor,
-            text: format!(
-                "uses set {set} binding {binding}{}, {problem}",
-                name.unwrap_or_default()
-            ),
+            text: format!(", {problem}"),
             fix: match is_unwritten {
                 true => "write that descriptor before the set is bound".into(),
                 false => format!(
@@ -129,11 +112,11 @@ impl<'c, 'a> Bindings<'c, 'a> {
                 ),
             },
             object,
-            sites: sites.into_iter().flatten().map(|it| it.0).collect(),
             // The shader may never take the branch that uses it.
             is_often_harmless: is_unwritten,
             ..Violation::default()
-        })
+        };
+        Some(violation.of_binding(case, rank, (set, binding)))
     }
 }
 

@@ -9,7 +9,6 @@ use crate::evidence::case::Case;
 use crate::evidence::objects::{describe, resource};
 use crate::evidence::suspects::bound::{Bound, BoundSet};
 use crate::evidence::traffic::Slots;
-use crate::evidence::uses::BindingUse;
 use crate::model::VerdictKind;
 
 const MAX_BINDINGS: usize = 256;
@@ -60,18 +59,13 @@ impl<'c, 'a> Descriptors<'c, 'a> {
         let (case, declared) = (self.case, &self.declared[self.case.program_of[rank]]);
         (!case.snapshot.commands_are_cut).then_some(())?;
         self.steps_left = self.steps_left.checked_sub(declared.len())?;
-        let (place, mut violation) = declared.iter().find_map(|(&place, &is_buffer)| {
+        let (place, violation) = declared.iter().find_map(|(&place, &is_buffer)| {
             Some((
                 place,
                 check_one(case, &mut self.slots, (command, bound), place, is_buffer?)?,
             ))
         })?;
-        let sites = BindingUse::of(case, case.shaders_of(rank))
-            .sites
-            .remove(&place);
-        violation.sites = sites.into_iter().flatten().map(|it| it.0).collect();
-        violation.text = format!("uses set {} binding {}{}", place.0, place.1, violation.text);
-        Some(violation)
+        Some(violation.of_binding(case, rank, place))
     }
 }
 

@@ -4,11 +4,11 @@ use crashtrace_dump::{Command, Effect, Work};
 
 use super::Violation;
 use super::vertices::{self, room};
-use crate::evidence::arguments::{Arguments, object, plain_name};
+use crate::evidence::arguments::{Arguments, plain_name};
 use crate::evidence::case::Case;
 use crate::evidence::objects::{describe, resource};
 use crate::evidence::suspects::bound::Bound;
-use crate::evidence::traffic::records;
+use crate::evidence::traffic::{draw_count, records};
 
 const COUNTS: [&str; 7] = [
     "indexCount",
@@ -145,12 +145,9 @@ fn limits(case: &Case, command: &Command, arguments: Arguments) -> Option<Violat
 
 fn indirect(case: &Case, command: &Command) -> Option<Violation> {
     // With a count buffer, the GPU reads only as many as that says.
-    let (id, range) = match object(case.objects(), command, "countBuffer") {
-        Some(count) => {
-            let start = Arguments::of(command).number("countBufferOffset")?;
-            (count.id, Some(start..start.saturating_add(4)))
-        }
-        None => records(command).filter(|_| !command.name.contains("Count"))?,
+    let (id, range) = match command.name.contains("Count") {
+        true => draw_count(case, command)?,
+        false => records(command)?,
     };
     let (buffer, range) = (case.objects().get(id)?, range?);
     let size = resource(buffer)

@@ -21,7 +21,9 @@ use crate::evidence::case::{Case, ShaderSite};
 use crate::evidence::suspects::Subject;
 use crate::evidence::suspects::bound::for_each_action;
 use crate::evidence::traffic::Traffic;
+use crate::evidence::uses::BindingUse;
 use crate::model::{Certainty, VerdictKind};
+use crate::wording::clipped;
 
 const MAX_FAILURES: usize = 256;
 
@@ -48,6 +50,23 @@ impl Violation {
             fix: fix.into(),
             object,
             ..Self::default()
+        }
+    }
+
+    /// Puts the binding, as the suspect's shaders name it, before the text, and adds their accesses to it.
+    fn of_binding(self, case: &Case, rank: usize, (set, binding): (u32, u32)) -> Self {
+        let shaders = case.shaders_of(rank);
+        let name = (shaders.iter())
+            .filter_map(|it| case.shaders[*it].code.as_ref())
+            .flat_map(|it| &it.analysis.bindings)
+            .find(|it| (it.set, it.binding) == (set, binding))
+            .and_then(|it| Some(format!(" (`{}`)", clipped(it.name.as_deref()?))))
+            .unwrap_or_default();
+        let sites = BindingUse::of(case, shaders).sites.remove(&(set, binding));
+        Self {
+            text: format!("uses set {set} binding {binding}{name}{}", self.text),
+            sites: sites.into_iter().flatten().map(|it| it.0).collect(),
+            ..self
         }
     }
 }

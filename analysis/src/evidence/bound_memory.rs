@@ -11,7 +11,7 @@ use super::address::Span;
 use super::case::Case;
 use super::launches::groups_of;
 use super::objects::resource;
-use super::suspects::bound::{Bound, BoundSet};
+use super::suspects::bound::{Bound, BoundSet, start_in_buffer};
 
 /// Buffers may overlap, so this many that start before an address are tried.
 const MAX_ALIASES: usize = 16;
@@ -176,20 +176,8 @@ impl<'a> BoundMemory<'_, '_, 'a> {
         let size = resource(buffer)
             .filter(|_| matches!(buffer.detail, Detail::Buffer(_)))?
             .size;
-        let mut start = descriptor.offset;
-        if descriptor.descriptor_type.ends_with("_dynamic") {
-            let mut offsets = self
-                .arguments
-                .sets
-                .iter()
-                .find(|it| it.0 == set)?
-                .2
-                .iter()
-                .take(256);
-            let own =
-                offsets.find(|it| (it.set, it.binding, it.element) == (set, binding, element));
-            start = start.checked_add(own?.offset.into())?;
-        }
+        let (_, _, dynamic_offsets) = self.arguments.sets.iter().find(|it| it.0 == set)?;
+        let start = start_in_buffer(descriptor, set, dynamic_offsets)?;
         let size = descriptor
             .range
             .unwrap_or(size.saturating_sub(descriptor.offset));

@@ -60,6 +60,12 @@ impl<'a> Case<'a> {
         })
     }
 
+    /// How long ago the oldest of the unfinished work was submitted.
+    pub fn oldest_submit_ms(&self) -> Option<u64> {
+        let submissions = self.snapshot.submissions();
+        submissions.map(|it| it.submitted_ms_ago).max()
+    }
+
     pub fn without_code(snapshot: &'a Snapshot) -> Self {
         let execution = Execution::new(snapshot);
         let map = AddressMap::new(snapshot, &execution.objects);

@@ -349,12 +349,7 @@ fn reads(case: &Case) -> Vec<Read> {
             }))
         };
         add(Reader::Indirect, records(command));
-        let count = object(case.objects(), command, "countBuffer")
-            .zip(Arguments::of(command).number("countBufferOffset"));
-        add(
-            Reader::Indirect,
-            count.map(|(buffer, offset)| (buffer.id, span(offset, Some(4)))),
-        );
+        add(Reader::Indirect, draw_count(case, command));
         add(Reader::Index, indices(command, bound));
         for binding in &by_program[case.program_of[rank]] {
             add(
@@ -406,6 +401,13 @@ pub(crate) fn records(command: &Command) -> Option<(ObjectId, Option<Range<u64>>
             .number("offset")
             .and_then(|it| span(it, Some(length))),
     ))
+}
+
+/// The word in which an indirect command finds the number of its records.
+pub(crate) fn draw_count(case: &Case, command: &Command) -> Option<(ObjectId, Option<Range<u64>>)> {
+    let buffer = object(case.objects(), command, "countBuffer")?;
+    let offset = Arguments::of(command).number("countBufferOffset")?;
+    Some((buffer.id, span(offset, Some(4))))
 }
 
 fn indices(command: &Command, bound: &Bound) -> Option<(ObjectId, Option<Range<u64>>)> {

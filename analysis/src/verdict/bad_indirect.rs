@@ -38,9 +38,11 @@ pub(super) fn judge(case: &Case, traffic: &Traffic, faulting: &[usize]) -> Optio
     });
     let (rank, indirect, (mut evidence, breaks_a_rule)) = first?;
     evidence.truncate(6);
+    let doubt = doubt(case, traffic, rank, indirect);
     let summary = format!(
-        "{} took bad arguments from memory: {}",
+        "{} {} bad arguments from memory: {}",
         case.describe_suspect(rank),
+        doubt.map_or("took", |_| "may have taken"),
         evidence[0]
     );
     let buffer = indirect
@@ -72,19 +74,11 @@ pub(super) fn judge(case: &Case, traffic: &Traffic, faulting: &[usize]) -> Optio
         ),
     };
     evidence.push(format!("the arguments in {buffer} {source}"));
-    let doubt = doubt(case, traffic, rank, indirect);
     evidence.extend(doubt.map(Into::into));
-    let (certainty, summary) = match doubt {
-        Some(_) => (
-            Certainty::Possible,
-            summary.replacen(" took bad", " may have taken bad", 1),
-        ),
-        None => (certainty, summary),
-    };
     Some(Judgement {
         verdict: Verdict {
             kind: VerdictKind::BadIndirectArguments,
-            certainty,
+            certainty: doubt.map_or(certainty, |_| Certainty::Possible),
             summary,
             evidence,
             next_step: format!(

@@ -12,11 +12,7 @@ use crate::wording::{bytes, clipped, duration, listed};
 const SHORTLY_MS: u64 = 5000;
 
 fn recent_failures<'a>(case: &Case<'a>) -> impl DoubleEndedIterator<Item = &'a FailedCall> {
-    let oldest = case
-        .snapshot
-        .submissions()
-        .map(|it| it.submitted_ms_ago)
-        .max();
+    let oldest = case.oldest_submit_ms();
     let reach = oldest.unwrap_or(0).saturating_add(SHORTLY_MS);
     (case.snapshot.memory.failures.iter()).filter(move |it| it.ms_ago <= reach)
 }

@@ -52,11 +52,7 @@ pub(super) fn doubt(case: &Case, diagnosis: &Diagnosis) -> Option<Doubt> {
 }
 
 fn is_logged_as_new(case: &Case, diagnosis: &Diagnosis) -> bool {
-    let oldest = case
-        .snapshot
-        .submissions()
-        .map(|it| it.submitted_ms_ago)
-        .max();
+    let oldest = case.oldest_submit_ms();
     case.snapshot.system.log.iter().any(|event| {
         let is_it = event
             .address

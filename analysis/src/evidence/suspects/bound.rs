@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crashtrace_dump::{
-    BindPoint, BufferBinding, Command, Descriptor, Detail, Effect, ObjectId, ShaderStage,
-    ShaderUse, Work,
+    BindPoint, BufferBinding, Command, Descriptor, Detail, DynamicOffset, Effect, ObjectId,
+    ShaderStage, ShaderUse, Work,
 };
 
 use super::{Class, Execution, Item};
@@ -15,6 +15,7 @@ const MAX_PUSH_BYTES: usize = 4096;
 const MAX_SETS: u32 = 64;
 const MAX_VERTEX_BINDINGS: u32 = 64;
 const MAX_PUSHED_DESCRIPTORS: usize = 256;
+const MAX_DYNAMIC_OFFSETS: usize = 256;
 
 const BIND_POINTS: [BindPoint; 4] = [
     BindPoint::Graphics,
@@ -35,7 +36,7 @@ struct Point<'a> {
     pipeline: Option<ObjectId>,
     sets: BTreeMap<u32, BoundSet<'a>>,
     /// By set, all those of the call that bound it.
-    dynamic_offsets: BTreeMap<u32, &'a [crashtrace_dump::DynamicOffset]>,
+    dynamic_offsets: BTreeMap<u32, &'a [DynamicOffset]>,
 }
 
 #[derive(Clone, Default)]
@@ -114,6 +115,21 @@ fn stages_of(point: BindPoint) -> u64 {
     }
 }
 
+/// Where a descriptor's part of its buffer starts, with any dynamic offset. `None` if that is not known.
+pub(crate) fn start_in_buffer(
+    descriptor: &Descriptor,
+    set: u32,
+    dynamic_offsets: &[DynamicOffset],
+) -> Option<u64> {
+    if !descriptor.descriptor_type.ends_with("dynamic") {
+        return Some(descriptor.offset);
+    }
+    let place = (set, descriptor.binding, descriptor.element);
+    let mut all = dynamic_offsets.iter().take(MAX_DYNAMIC_OFFSETS);
+    let dynamic = all.find(|it| (it.set, it.binding, it.element) == place)?;
+    descriptor.offset.checked_add(dynamic.offset.into())
+}
+
 fn points_used(command: &Command) -> &'static [BindPoint] {
     match command.effect {
         Some(Effect::Action { work, .. }) => match work {
@@ -163,28 +179,14 @@ impl<'a> Bound<'a> {
     }
 
     /// Those of the call that bound this set.
-    pub fn dynamic_offsets(
-        &self,
-        command: &Command,
-        set: u32,
-    ) -> &'a [crashtrace_dump::DynamicOffset] {
+    pub fn dynamic_offsets(&self, command: &Command, set: u32) -> &'a [DynamicOffset] {
         let mut points = points_used(command).iter();
         let found = points.find_map(|it| self.points[*it as usize].dynamic_offsets.get(&set));
         found.map_or(&[], |it| it)
     }
 
-    /// Where a descriptor's part of its buffer starts, with any dynamic offset. `None` if that is not known.
     pub fn start_of(&self, command: &Command, set: u32, descriptor: &Descriptor) -> Option<u64> {
-        if !descriptor.descriptor_type.ends_with("dynamic") {
-            return Some(descriptor.offset);
-        }
-        let place = (set, descriptor.binding, descriptor.element);
-        let mut all = self
-            .dynamic_offsets(command, set)
-            .iter()
-            .take(MAX_PUSHED_DESCRIPTORS);
-        let dynamic = all.find(|it| (it.set, it.binding, it.element) == place)?;
-        descriptor.offset.checked_add(dynamic.offset.into())
+        start_in_buffer(descriptor, set, self.dynamic_offsets(command, set))
     }
 
     pub fn push_constants(&self, command: &Command) -> &[Option<u8>] {

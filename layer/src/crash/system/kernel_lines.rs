@@ -168,7 +168,7 @@ pub fn events(lines: &[Line], this: &Identity) -> Vec<LogEvent> {
         }
         let latest = events.iter_mut().rfind(|it| it.0 == driver);
         if let Some((_, _, event)) = latest.filter(|it| it.1.saturating_sub(line.age) < SPREAD) {
-            add(event, &found, this);
+            add(event, driver, &found, this);
             if driver == "NVRM" {
                 add_xid(event, &found, &line.text, this);
             }
@@ -205,18 +205,17 @@ fn is_from(line: &str, driver: &str) -> bool {
     rest.is_some_and(|it| it.starts_with([' ', ':', '_']))
 }
 
-fn add(event: &mut LogEvent, found: &Match, this: &Identity) {
+fn add(event: &mut LogEvent, driver: &str, found: &Match, this: &Identity) {
     // The kernel gives a pid of zero where it does not know.
     if let Some(pid) = found
         .pid
         .filter(|it| *it != 0 && event.process == Process::Unknown)
     {
-        let driver = event.text.split(':').next().unwrap_or_default();
         event.process = this.whose(driver, pid, found.name);
     }
     if let Some(address) = found.address.filter(|_| event.kind == Fault) {
         // amdgpu prints 48 bits, and applications see them sign-extended.
-        let is_cut = event.text.starts_with("amdgpu") && address >> 47 == 1;
+        let is_cut = driver == "amdgpu" && address >> 47 == 1;
         let address = Hex(if is_cut {
             address | 0xffff << 48
         } else {
@@ -258,7 +257,7 @@ fn add_xid(event: &mut LogEvent, found: &Match, line: &str, this: &Identity) {
     event.text = event.text.trim_end_matches(',').to_owned()
         + if meaning.is_empty() { "" } else { "," }
         + meaning;
-    find(XID_FAULT, line).inspect(|fault| add(event, fault, this));
+    find(XID_FAULT, line).inspect(|fault| add(event, "NVRM", fault, this));
 }
 
 fn find<'a>(pattern: &str, line: &'a str) -> Option<Match<'a>> {
