@@ -3,7 +3,7 @@
 use crashtrace_dump::{Command, Effect, Work};
 
 use super::Violation;
-use super::vertices::{self, room};
+use super::vertices::{self, describe_binding, room};
 use crate::evidence::arguments::{Arguments, plain_name};
 use crate::evidence::case::Case;
 use crate::evidence::objects::{describe, resource};
@@ -20,6 +20,9 @@ const COUNTS: [&str; 7] = [
     "groupCountZ",
 ];
 
+/// Those of `COUNTS` that a command has.
+type Counts = [Option<u64>; COUNTS.len()];
+
 /// `rank` is its place among the suspects.
 pub(super) fn check(
     case: &Case,
@@ -35,27 +38,30 @@ pub(super) fn check(
         return None;
     };
     let arguments = Arguments::of(command);
-    let of_each = arguments
-        .list("pIndexInfo")
-        .chain(arguments.list("pVertexInfo"));
-    if COUNTS.iter().any(|it| arguments.number(it) == Some(0)) {
+    let counts = arguments.numbers(COUNTS);
+    if counts.contains(&Some(0)) {
         return None;
     }
-    let check_draw = |draw: Arguments| {
-        wrapped(draw)
+    let of_each = ["pIndexInfo", "pVertexInfo"]
+        .into_iter()
+        .flat_map(|it| arguments.list(it))
+        .map(|draw| (draw, draw.numbers(COUNTS)));
+    let check_draw = |(draw, counts)| {
+        wrapped(counts)
             .or_else(|| indices(case, draw, bound))
             .or_else(|| vertices::check(case, command, draw, bound, rank))
     };
-    ([arguments].into_iter().chain(of_each))
+    ([(arguments, counts)].into_iter().chain(of_each))
         .find_map(check_draw)
-        .or_else(|| limits(case, command, arguments))
+        .or_else(|| limits(case, command, counts))
         .or_else(|| indirect(case, command))
         .or_else(|| no_index_buffer(case, command, bound))
 }
 
-fn wrapped(arguments: Arguments) -> Option<Violation> {
-    let as_signed = |name| Some((name, arguments.number(name)?)).filter(|(_, it)| (*it as i32) < 0);
-    let (name, count) = COUNTS.into_iter().find_map(as_signed)?;
+fn wrapped(counts: Counts) -> Option<Violation> {
+    let as_signed =
+        |(name, count): (_, Option<u64>)| Some((name, count.filter(|it| (*it as i32) < 0)?));
+    let (name, count) = COUNTS.into_iter().zip(counts).find_map(as_signed)?;
     Some(Violation::bad_arguments(
         format!(
             "has {name} = {count}, which is {} wrapped below zero",
@@ -67,14 +73,14 @@ fn wrapped(arguments: Arguments) -> Option<Violation> {
 }
 
 fn indices(case: &Case, draw: Arguments, bound: &Bound) -> Option<Violation> {
-    let (first, count) = (draw.number("firstIndex")?, draw.number("indexCount")?);
     let (binding, size) = bound
         .index_buffer
-        .filter(|_| case.snapshot.device.robustness < 2 && count > 0)?;
-    let (bytes, buffer) = room(case, binding)?;
-    let held = bytes
+        .filter(|_| case.snapshot.device.robustness < 2)?;
+    let (first, count) = (draw.number("firstIndex")?, draw.number("indexCount")?);
+    let held = room(case, binding)?
         .checked_div(size.into())
-        .filter(|held| first.saturating_add(count) > *held)?;
+        .filter(|held| count > 0 && first.saturating_add(count) > *held)?;
+    let buffer = describe_binding(case, binding)?;
     Some(Violation::bad_arguments(
         format!(
             "has indexCount = {count} from firstIndex = {first}, and {buffer} holds {held} indices"
@@ -98,7 +104,7 @@ fn no_index_buffer(case: &Case, command: &Command, bound: &Bound) -> Option<Viol
     })
 }
 
-fn limits(case: &Case, command: &Command, arguments: Arguments) -> Option<Violation> {
+fn limits(case: &Case, command: &Command, counts: Counts) -> Option<Violation> {
     let limits = &case.snapshot.device.limits;
     let fix = "lower the count, or split the work over several commands";
     let over = |what: &str, value: u64, name: &str, limit: u32| {
@@ -126,7 +132,7 @@ fn limits(case: &Case, command: &Command, arguments: Arguments) -> Option<Violat
             let rays = ["width", "height", "depth"]
                 .iter()
                 .try_fold(1_u64, |all, it| {
-                    Some(all.saturating_mul(arguments.number(it)?))
+                    Some(all.saturating_mul(Arguments::of(command).number(it)?))
                 })?;
             return over(
                 "width x height x depth",
@@ -137,18 +143,14 @@ fn limits(case: &Case, command: &Command, arguments: Arguments) -> Option<Violat
         }
         _ => return None,
     };
-    COUNTS[4..]
-        .iter()
-        .zip(each)
-        .find_map(|(axis, limit)| over(axis, arguments.number(axis)?, name, limit))
+    let groups = COUNTS.into_iter().zip(counts).skip(4);
+    (groups.zip(each)).find_map(|((axis, count), limit)| over(axis, count?, name, limit))
 }
 
 fn indirect(case: &Case, command: &Command) -> Option<Violation> {
     // With a count buffer, the GPU reads only as many as that says.
-    let (id, range) = match command.name.contains("Count") {
-        true => draw_count(case, command)?,
-        false => records(command)?,
-    };
+    let (id, range) = draw_count(case, command)
+        .or_else(|| records(command).filter(|_| !command.name.contains("Count")))?;
     let (buffer, range) = (case.objects().get(id)?, range?);
     let size = resource(buffer)
         .map(|it| it.size)

@@ -18,27 +18,18 @@ pub(super) fn check(
     position: usize,
     command: &Command,
 ) -> Option<Violation> {
-    // That extension turns the area.
-    (!case
-        .snapshot
-        .device
-        .extensions
-        .iter()
-        .any(|it| it == "VK_QCOM_render_pass_transform"))
-    .then_some(())?;
-    let arguments = Arguments::of(command);
-    match command.effect.as_ref()? {
+    let violation = match command.effect.as_ref()? {
         Effect::BeginPass { attachments, .. } => attachments
             .iter()
             .take(MAX_ATTACHMENTS)
-            .find_map(|it| attachment(case, arguments, *it)),
+            .find_map(|it| attachment(case, Arguments::of(command), *it)),
         Effect::Action {
             work: Work::ClearAttachments,
             ..
         } => {
             let begin = stream.entries[stream.entries[position].place.pass?].command()?;
             let area = far_corner(Arguments::of(begin).inner("renderArea")?)?;
-            let mut corners = arguments
+            let mut corners = Arguments::of(command)
                 .list("pRects")
                 .filter_map(|it| far_corner(it.inner("rect")?));
             let [x, y] = corners.find(|it| it[0] > area[0] || it[1] > area[1])?;
@@ -52,7 +43,14 @@ pub(super) fn check(
             ))
         }
         _ => None,
-    }
+    };
+    // That extension turns the area.
+    let extensions = &case.snapshot.device.extensions;
+    violation.filter(|_| {
+        !extensions
+            .iter()
+            .any(|it| it == "VK_QCOM_render_pass_transform")
+    })
 }
 
 fn far_corner(rectangle: Arguments) -> Option<[i64; 2]> {

@@ -1,5 +1,6 @@
 //! Copies that wait for a query which no command writes.
 
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -30,15 +31,15 @@ struct Change {
 pub(super) struct Queries<'c, 'a> {
     case: &'c Case<'a>,
     /// By pool, in order. `None` if the dump does not have all their arguments.
-    changes: Option<HashMap<ObjectId, Vec<Change>>>,
-    steps_left: std::cell::Cell<usize>,
+    changes: OnceCell<Option<HashMap<ObjectId, Vec<Change>>>>,
+    steps_left: Cell<usize>,
 }
 
 impl<'c, 'a> Queries<'c, 'a> {
     pub fn new(case: &'c Case<'a>) -> Self {
         Self {
             case,
-            changes: changes(case).filter(|_| !case.snapshot.commands_are_cut),
+            changes: OnceCell::new(),
             steps_left: MAX_STEPS.into(),
         }
     }
@@ -50,7 +51,7 @@ impl<'c, 'a> Queries<'c, 'a> {
         command: &Command,
         ranks: &[usize],
     ) -> Option<Violation> {
-        (plain_name(command).starts_with("CopyQueryPoolResults")).then_some(())?;
+        (command.name.starts_with("vkCmdCopyQueryPoolResults")).then_some(())?;
         let arguments = Arguments::of(command);
         let flags = arguments
             .number("flags")
@@ -59,6 +60,7 @@ impl<'c, 'a> Queries<'c, 'a> {
         let pool = object(self.case.objects(), command, "queryPool")?;
         let changes = self
             .changes
+            .get_or_init(|| changes(self.case).filter(|_| !self.case.snapshot.commands_are_cut))
             .as_ref()?
             .get(&pool.id)
             .map_or(&[][..], Vec::as_slice);

@@ -1,4 +1,5 @@
-//! A command's arguments, by their names in the specification.
+//! A command's arguments, by their names in the specification. Their order means nothing, as a
+//! tool may have sorted them.
 
 use crashtrace_dump::{Argument, Command, Object};
 
@@ -12,8 +13,12 @@ impl<'a> Arguments<'a> {
     /// The struct that a command takes in place of loose arguments, or else the arguments.
     pub fn of(command: &'a Command) -> Self {
         let all = command.arguments.all();
-        let first = all.members().next().filter(|it| it.0.ends_with("Info"));
-        let lone = all.get("pRenderPassBegin").or(first.map(|it| it.1));
+        let lone = match command.name.starts_with("vkCmdBeginRenderPass") {
+            true => all.get("pRenderPassBegin"),
+            false => {
+                (all.only_member()).and_then(|(name, it)| name.ends_with("Info").then_some(it))
+            }
+        };
         lone.and_then(Self::of_struct).unwrap_or(Self(all))
     }
 
@@ -23,11 +28,12 @@ impl<'a> Arguments<'a> {
 
     /// Masks and addresses too, which are hex strings.
     pub fn number(self, name: &str) -> Option<u64> {
-        let value = self.0.get(name)?;
-        match value.as_str() {
-            Some(text) => u64::from_str_radix(text.strip_prefix("0x")?, 16).ok(),
-            None => value.as_u64(),
-        }
+        number(self.0.get(name)?)
+    }
+
+    /// As `number`, in one pass.
+    pub fn numbers<const N: usize>(self, names: [&str; N]) -> [Option<u64>; N] {
+        self.0.get_each(names).map(|it| number(it?))
     }
 
     pub fn inner(self, name: &str) -> Option<Self> {
@@ -41,15 +47,22 @@ impl<'a> Arguments<'a> {
 
     /// An offset or an extent, with `third` for one of two dimensions.
     pub fn triple(self, third: i64) -> Option<[i64; 3]> {
-        let mut parts = self.0.members().map(|it| it.1.as_i64());
-        let all = [
-            parts.next()??,
-            parts.next()??,
-            parts.next().unwrap_or(Some(third))?,
-        ];
+        let names = match self.0.get("x") {
+            Some(_) => ["x", "y", "z"],
+            None => ["width", "height", "depth"],
+        };
+        let [x, y, z] = self.0.get_each(names).map(|it| it.map(Argument::as_i64));
+        let all = [x??, y??, z.unwrap_or(Some(third))?];
         all.iter()
             .all(|it| it.unsigned_abs() <= u32::MAX.into())
             .then_some(all)
+    }
+}
+
+fn number(value: Argument) -> Option<u64> {
+    match value.as_str() {
+        Some(text) => u64::from_str_radix(text.strip_prefix("0x")?, 16).ok(),
+        None => value.as_u64(),
     }
 }
 

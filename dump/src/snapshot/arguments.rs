@@ -87,10 +87,27 @@ impl<'a> Argument<'a> {
     #[inline]
     pub fn get(self, name: &str) -> Option<Self> {
         let mut members = self.pairs().take(MAX_SEARCHED_MEMBERS);
-        // Names of one length mostly differ at their end, as `groupCountX` and `groupCountY` do.
-        let is_it =
-            |found: &[u8]| found.last() == name.as_bytes().last() && found == name.as_bytes();
-        Some(members.find(|it| is_it(it.0.body))?.1)
+        Some(members.find(|it| it.0.is_name(name))?.1)
+    }
+
+    /// As `get`, in one pass.
+    #[inline]
+    pub fn get_each<const N: usize>(self, names: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [None; N];
+        for (name, value) in self.pairs().take(MAX_SEARCHED_MEMBERS) {
+            if let Some(at) = names.iter().position(|it| name.is_name(it)) {
+                found[at].get_or_insert(value);
+            }
+        }
+        found
+    }
+
+    /// Of a struct that has just one.
+    #[inline]
+    pub fn only_member(self) -> Option<(&'a str, Self)> {
+        let mut members = self.pairs();
+        let (name, value) = members.next().filter(|_| members.next().is_none())?;
+        Some((name.as_str()?, value))
     }
 
     /// Empty for all but a struct.
@@ -130,6 +147,13 @@ impl<'a> Argument<'a> {
 
     pub fn to_value(self) -> Value {
         serde_json::to_value(self).unwrap_or_default()
+    }
+
+    #[inline]
+    fn is_name(self, name: &str) -> bool {
+        let (own, name) = (self.body, name.as_bytes());
+        // Names of one length mostly differ at their end, as `groupCountX` and `groupCountY` do.
+        own.len() == name.len() && own.last() == name.last() && own == name
     }
 
     #[inline]
@@ -356,6 +380,8 @@ mod tests {
         assert_eq!(as_numbers(""), (Some(0), Some(0)));
         assert_eq!(get("pInfo").get("name").unwrap().as_str(), Some("é\n\""));
         assert!(arguments.get("name").is_none() && get("list").get("").is_none());
+        let each = arguments.all().get_each(["", "name", "a"]);
+        assert_eq!(each.map(|it| it?.as_i64()), [Some(0), None, Some(-3)]);
         let count = |name| get(name).elements().count();
         assert_eq!((count("list"), count("pInfo")), (4, 0));
 

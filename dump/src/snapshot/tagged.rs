@@ -84,7 +84,11 @@ impl<'de, T: Tagged> Visitor<'de> for ObjectVisitor<T> {
             all.insert(name, value);
         }
         // Through text, so that the code for all its types is not compiled for a second source.
-        serde_json::from_str(&Value::from(all).to_string()).map_err(Error::custom)
+        serde_json::from_str(&Value::from(all).to_string()).map_err(|error| {
+            // Without its place in that text, the error gets the object's place in the file.
+            let place = format!(" at line {} column {}", error.line(), error.column());
+            Error::custom(error.to_string().trim_end_matches(&place))
+        })
     }
 }
 
@@ -166,5 +170,7 @@ mod tests {
         ] {
             assert_eq!(read(text), None, "{text}");
         }
+        let late = "\n\n{\"text\":1,\"kind\":\"begin_label\"}";
+        assert_eq!(serde_json::from_str::<Effect>(late).unwrap_err().line(), 3);
     }
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use ash::vk;
 use bugs::{BUGS, Bug};
+use crashtrace_dump::Dump;
 use crashtrace_scenes::Sim;
 use engine::Engine;
 use serde_json::Value;
@@ -41,8 +42,21 @@ fn play(bug: &Bug, seed: u64, is_planted: bool) -> Result<Value> {
     sim.lose();
     ensure!(gpu.wait(fence) == Err(vk::Result::ERROR_DEVICE_LOST));
     let dump = dumps_so_far().remove(0);
+    check_with_sorted_keys(Dump::read(&dump.path)?, &dump.report)?;
     std::fs::remove_file(&dump.path)?;
     Ok(dump.report)
+}
+
+/// A tool such as `jq -S` changes the order of a snapshot's keys.
+fn check_with_sorted_keys(mut dump: Dump, expected: &Value) -> Result<()> {
+    let mut snapshot = serde_json::to_value(&dump.snapshot)?;
+    snapshot.sort_all_objects();
+    dump.snapshot = serde_json::from_str(&snapshot.to_string())?;
+    let report = serde_json::to_value(crashtrace_analysis::analyze(&dump, &Default::default()))?;
+    for part in ["verdict", "failed_checks", "signature"] {
+        assert_eq!(report[part], expected[part]);
+    }
+    Ok(())
 }
 
 fn play_all(first_seed: &str) -> Result<()> {
