@@ -1,6 +1,7 @@
 //! The last defence against a dump that is made to keep the reader busy: a thread that ends the
 //! process when the work has taken too much time or memory.
 
+use std::fmt;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -19,9 +20,31 @@ pub struct Limits {
     memory_limit: u64,
 }
 
+#[derive(Serialize, Deserialize)]
+pub enum Breach {
+    Time { seconds: u64 },
+    Memory { mib: u64 },
+}
+
+impl fmt::Display for Breach {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Time { seconds } => {
+                write!(out, "gave up after {seconds} s; --time-limit allows more")
+            }
+            Self::Memory { mib } => {
+                write!(
+                    out,
+                    "gave up at {mib} MiB of memory; --memory-limit allows more"
+                )
+            }
+        }
+    }
+}
+
 impl Limits {
     /// Does `work`. Past a limit, `give_up` gets the reason and the process ends with status 1.
-    pub fn around<T>(self, give_up: impl FnOnce(String) + Send, work: impl FnOnce() -> T) -> T {
+    pub fn around<T>(self, give_up: impl FnOnce(Breach) + Send, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         std::thread::scope(|scope| {
             // Dropped when the work is over, also by a panic.
@@ -49,16 +72,12 @@ impl Limits {
         self.around(give_up, work)
     }
 
-    fn breach(self, start: Instant) -> Option<String> {
+    fn breach(self, start: Instant) -> Option<Breach> {
         let (seconds, mib) = (self.time_limit, self.memory_limit);
         if seconds > 0 && start.elapsed().as_secs() >= seconds {
-            Some(format!(
-                "gave up after {seconds} s; --time-limit allows more"
-            ))
+            Some(Breach::Time { seconds })
         } else if mib > 0 && resident_mib()? >= mib {
-            Some(format!(
-                "gave up at {mib} MiB of memory; --memory-limit allows more"
-            ))
+            Some(Breach::Memory { mib })
         } else {
             None
         }

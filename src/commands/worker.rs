@@ -6,14 +6,14 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::report::Options;
-use crate::limits::Limits;
+use crate::limits::{Breach, Limits};
 use crate::render::escape::clipped;
 
 /// JSON cannot hold every `PathBuf`.
@@ -30,7 +30,10 @@ enum Reply<T> {
     Answer(T),
     Unreadable(String),
     /// The process has ended.
-    GaveUp(String),
+    GaveUp(Breach),
+    /// It has ended with no reply.
+    #[serde(skip)]
+    Crashed(ExitStatus),
 }
 
 /// Starts the process when it is first needed, and again after it has ended.
@@ -62,40 +65,51 @@ impl Worker {
         &mut self,
         question: &impl Serialize,
     ) -> Result<Result<T, String>> {
-        let mut process = match self.process.take() {
-            Some(process) => process,
-            None => self
-                .start()
-                .context("cannot start a process to read dumps")?,
+        let was_running = self.process.is_some();
+        let mut reply = self.try_once(question)?;
+        // The memory may be what earlier dumps have left behind, and a crash may have come from outside.
+        if matches!(reply, Reply::Crashed(_))
+            || was_running && matches!(reply, Reply::GaveUp(Breach::Memory { .. }))
+        {
+            reply = self.try_once(question)?;
+        }
+        Ok(match reply {
+            Reply::Answer(answer) => Ok(answer),
+            Reply::Unreadable(why) => Err(why),
+            Reply::GaveUp(breach) => Err(breach.to_string()),
+            Reply::Crashed(status) => Err(format!("the reader crashed on it ({status})")),
+        })
+    }
+
+    fn try_once<T: DeserializeOwned>(&mut self, question: &impl Serialize) -> Result<Reply<T>> {
+        let (mut process, setup) = match self.process.take() {
+            Some(process) => (process, None),
+            None => (self.start()?, Some(&self.setup)),
         };
-        let answer = match exchange(&mut process, question) {
-            Ok(Reply::Answer(answer)) => Ok(answer),
-            Ok(Reply::Unreadable(why)) => Err(why),
+        match exchange(&mut process, setup, question) {
+            Ok(reply @ (Reply::Answer(_) | Reply::Unreadable(_))) => {
+                self.process = Some(process);
+                Ok(reply)
+            }
             ended => {
                 let status = process.wait();
                 let status = status.context("a process that read dumps was lost")?;
-                return Ok(Err(match ended {
-                    Ok(Reply::GaveUp(why)) => why,
-                    _ => format!("the reader crashed on it ({status})"),
-                }));
+                Ok(ended.unwrap_or(Reply::Crashed(status)))
             }
-        };
-        self.process = Some(process);
-        Ok(answer)
+        }
     }
 
-    fn start(&self) -> io::Result<Child> {
-        let mut process = Command::new(std::env::current_exe()?)
-            .arg(self.command)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            // A panic's message may quote the dump.
-            .stderr(Stdio::null())
-            .spawn()?;
-        let input = process.stdin.as_mut().ok_or(io::ErrorKind::NotConnected)?;
-        // As a broken pipe, the error would be taken for a reader of our output that has left.
-        write_line(input, &self.setup).map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(process)
+    fn start(&self) -> Result<Child> {
+        let started = std::env::current_exe().and_then(|program| {
+            Command::new(program)
+                .arg(self.command)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                // A panic's message may quote the dump.
+                .stderr(Stdio::null())
+                .spawn()
+        });
+        started.context("cannot start a process to read dumps")
     }
 }
 
@@ -106,9 +120,14 @@ impl Drop for Worker {
     }
 }
 
-fn exchange<T: DeserializeOwned>(process: &mut Child, question: &impl Serialize) -> io::Result<T> {
+fn exchange<T: DeserializeOwned>(
+    process: &mut Child,
+    setup: Option<&Setup>,
+    question: &impl Serialize,
+) -> io::Result<T> {
     let pipes = process.stdin.as_mut().zip(process.stdout.as_mut());
     let (input, output) = pipes.ok_or(io::ErrorKind::NotConnected)?;
+    setup.map_or(Ok(()), |setup| write_line(&mut *input, setup))?;
     write_line(input, question)?;
     // Nothing follows the answer, so the buffer holds nothing more when it is dropped.
     let mut line = String::new();
@@ -135,7 +154,7 @@ pub fn serve<Q: DeserializeOwned, A: Serialize>(
     };
     for line in lines {
         let question = serde_json::from_str(&line?)?;
-        let give_up = |why| drop(write_line(io::stdout(), &Reply::<()>::GaveUp(why)));
+        let give_up = |breach| drop(write_line(io::stdout(), &Reply::<()>::GaveUp(breach)));
         let reply = match setup.limits.around(give_up, || answer(question, &options)) {
             Ok(answer) => Reply::Answer(answer),
             Err(error) => Reply::Unreadable(in_one_line(error)),

@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
+use std::time::Instant;
 
 use crashtrace_dump::*;
 use serde_json::{Value, json};
@@ -227,6 +229,35 @@ fn a_dump_that_ends_its_reader_costs_only_itself() {
         text.starts_with("2 dumps") && text.contains("b.ctdump: the reader crashed"),
         "{text}"
     );
+}
+
+#[test]
+fn a_worker_that_is_killed_from_outside_costs_no_dump() {
+    let folder = Folder::new();
+    let mut dump = use_after_free(PARTICLES, "smoke").dump;
+    for frame in 0..40 {
+        dump.snapshot.frame = frame;
+        folder.save(&format!("{frame}.ctdump"), &dump);
+    }
+    let mut command = folder.command(PROGRAM);
+    let triage = (command.args(["triage", ".", "--jobs", "1"]))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let first_worker = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", triage.id())).unwrap();
+        let lists = threads.flatten().map(|it| it.path().join("children"));
+        (lists.flat_map(std::fs::read_to_string)).find_map(|it| it.trim().parse::<i32>().ok())
+    };
+    let start = Instant::now();
+    let worker = std::iter::repeat_with(first_worker)
+        .take_while(|_| start.elapsed().as_secs() < 30)
+        .flatten()
+        .next();
+    // SAFETY: it only sends a signal, to a child of this test's own child.
+    assert_eq!(unsafe { libc::kill(worker.unwrap(), libc::SIGKILL) }, 0);
+    let text = String::from_utf8(triage.wait_with_output().unwrap().stdout).unwrap();
+    assert!(text.starts_with("40 dumps"), "{text}");
 }
 
 #[test]
