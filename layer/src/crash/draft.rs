@@ -20,13 +20,17 @@ use super::{callbacks, contents, faults, heaps, memory, snapshot, system, values
 use crate::features::guard::strikes;
 use crate::features::guard::strikes::Strike;
 use crate::track::{fences, poll};
-use crate::vk::{Hardware, Instance, LOCK_LIMIT, log, threads};
+use crate::vk::{Hardware, Instance, LOCK_LIMIT, health, log, threads};
 
 const POLL_LIMIT: Duration = Duration::from_millis(250);
 const QUERY_LIMIT: Duration = Duration::from_secs(2);
 const RECOVERY_LIMIT: Duration = Duration::from_secs(10);
 /// A snapshot that is past a reader's limits is made again, down to this size.
 const LEAST_ROOM: usize = 1 << 12;
+/// With more commands pending, those near the GPU's position go to disk first, in this much room.
+/// Listing all takes a millisecond for every thousand or two, and the process may not last.
+const MAX_COMMANDS_AT_ONCE: usize = 20_000;
+const EXCERPT_ROOM: usize = 4 << 20;
 /// Where a snapshot lists only some resources, a chain of this many pointers is followed.
 const MAX_POINTER_HOPS: usize = 3;
 
@@ -38,6 +42,7 @@ struct Draft<'a> {
     room: usize,
     seen: Observation,
     origin: Origin<'a>,
+    is_excerpt: bool,
     dump: Dump,
     in_flight: InFlight,
     /// Why the file is not in the output folder, or not up to date.
@@ -117,7 +122,12 @@ impl<'a> Draft<'a> {
         room: usize,
     ) -> Self {
         let (stall, seen) = (author.evidence(), observe(device, cause, author, room));
-        let (snapshot, origin) = snapshot::make(device, &device.features, cause, &seen, room);
+        // An earlier file of the incident says more than an excerpt would.
+        let is_excerpt = room > EXCERPT_ROOM
+            && author.path().is_none()
+            && seen.commands() > MAX_COMMANDS_AT_ONCE;
+        let first_room = if is_excerpt { EXCERPT_ROOM } else { room };
+        let (snapshot, origin) = snapshot::make(device, &device.features, cause, &seen, first_room);
         // The file that this one replaces has them, and must not lose them meanwhile.
         let shaders = stall.map(|it| it.shaders).unwrap_or_default();
         Self {
@@ -127,6 +137,7 @@ impl<'a> Draft<'a> {
             room,
             seen,
             origin,
+            is_excerpt,
             dump: Dump {
                 snapshot,
                 shaders,
@@ -150,6 +161,11 @@ impl<'a> Draft<'a> {
     }
 
     fn write_raw(&mut self) {
+        if std::mem::take(&mut self.is_excerpt) {
+            self.write(Some("the listing of all commands"));
+            assert!(!health::is_planted("listing"), "planted panic");
+            self.remake();
+        }
         while !self.write(Some("the analysis")) && self.room > LEAST_ROOM {
             self.room = self.room.min(self.origin.bytes()) / 2;
             self.remake();

@@ -72,47 +72,75 @@ fn a_dump_holds_the_resources_that_its_addresses_concern_and_not_all() {
 
 const BEFORE: usize = 6000;
 
+fn stall_in_long_frame() -> anyhow::Result<(Stage, Trap)> {
+    let stage = Stage::new()?;
+    let (trap, store) = (Trap::new(&stage.gpu)?, &stage.store);
+    let frame = stage.gpu.record("frame", |c| {
+        let step = |address| {
+            _ = c
+                .push(store, Push::new().address(address).word(1))
+                .dispatch(1, 1, 1)
+                .full_barrier()
+        };
+        c.begin_label("culprit").bind(store);
+        (0..BEFORE).for_each(|_| step(stage.scratch.address));
+        step(trap.address());
+        (0..4 * BEFORE).for_each(|_| step(stage.scratch.address));
+    })?;
+    stage.gpu.submit(&[
+        stage.record(stage.scratch.address)?,
+        frame,
+        stage.record(stage.scratch.address)?,
+    ])?;
+    trap.wait_until_entered()?;
+    Ok((stage, trap))
+}
+
+/// What the report says is missing, once it has named the command that `stall_in_long_frame` traps.
+fn missing_beside_culprit(mut dump: crate::common::DumpFile) -> String {
+    dump.report = json_report(&dump.path, None);
+    assert_blames_culprit(&dump);
+    let suspect = &dump.suspects()[0];
+    assert_eq!(
+        json!([suspect["command_index"], suspect["pipeline"]]),
+        json!([3 * BEFORE + 3, "store"])
+    );
+    dump.report["missing"].to_string()
+}
+
 #[test]
 fn with_no_memory_to_spare_a_dump_shrinks_to_where_the_gpu_stands() {
     for kind in ["data", "address space"] {
         let outcome = Child::new().set("watchdog_ms", "0").run_with(kind, |kind| {
-            let stage = Stage::new()?;
-            let (trap, store) = (Trap::new(&stage.gpu)?, &stage.store);
-            let frame = stage.gpu.record("frame", |c| {
-                let step = |address| {
-                    _ = c
-                        .push(store, Push::new().address(address).word(1))
-                        .dispatch(1, 1, 1)
-                        .full_barrier()
-                };
-                c.begin_label("culprit").bind(store);
-                (0..BEFORE).for_each(|_| step(stage.scratch.address));
-                step(trap.address());
-                (0..4 * BEFORE).for_each(|_| step(stage.scratch.address));
-            })?;
-            stage.gpu.submit(&[
-                stage.record(stage.scratch.address)?,
-                frame,
-                stage.record(stage.scratch.address)?,
-            ])?;
-            trap.wait_until_entered()?;
+            let (stage, _trap) = stall_in_long_frame()?;
             leave_only(kind, 0);
             // The reserve must last for more than one.
             (0..3).try_for_each(|_| request_dump(&stage.gpu).map(drop))?;
             exit_now(0)
         });
         assert_eq!(outcome.assert_success().dumps.len(), 3, "{kind}: {outcome}");
-        for mut dump in outcome.dumps {
+        for dump in outcome.dumps {
             assert!(dump.snapshot().commands_are_cut);
-            dump.report = json_report(&dump.path, None);
-            assert_blames_culprit(&dump);
-            let suspect = &dump.suspects()[0];
-            assert_eq!(
-                json!([suspect["command_index"], suspect["pipeline"]]),
-                json!([3 * BEFORE + 3, "store"])
-            );
-            assert!(dump.report["missing"].to_string().contains("left out"));
+            assert!(missing_beside_culprit(dump).contains("left out"));
         }
+    }
+}
+
+#[test]
+fn the_first_file_of_a_long_frame_names_the_culprit_and_the_last_has_all_commands() {
+    for planted in ["listing", "nothing"] {
+        let child = Child::new().env("CRASHTRACE_TEST_PANIC", planted);
+        let outcome = child.set("watchdog_ms", "0").run_with(planted, |planted| {
+            let (stage, _trap) = stall_in_long_frame()?;
+            assert_eq!(request_dump(&stage.gpu).is_ok(), planted == "nothing");
+            exit_now(0)
+        });
+        outcome.assert_success();
+        let [dump] = outcome.dumps.try_into().ok().expect("one dump");
+        let is_first = planted == "listing";
+        assert_eq!(dump.snapshot().commands_are_cut, is_first);
+        let missing = missing_beside_culprit(dump);
+        assert_eq!(missing.contains("the listing of all commands"), is_first);
     }
 }
 

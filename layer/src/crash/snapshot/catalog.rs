@@ -208,7 +208,7 @@ impl<'a> Catalog<'a> {
             ),
             (
                 !self.to_describe.is_empty(),
-                "objects are left out, to bound the dump's memory",
+                "objects are left out, to bound the dump's time and memory",
             ),
         ] {
             if is_so && !snapshot.gaps.iter().any(|it| it == gap) {

@@ -87,7 +87,7 @@ impl<'a, 'c> Decoder<'a, 'c> {
 
     pub fn gaps(&self) -> impl Iterator<Item = String> {
         let long = self.is_long.then(|| format!("with more than {MAX_COMMANDS_IN_FULL} commands pending, binds and barriers have their arguments listed only around the first unreached marker"));
-        let cut = "commands far from the first unreached marker are left out, to bound the dump's memory; the culprit may be among them";
+        let cut = "commands far from the first unreached marker are left out, to bound the dump's time and memory; the culprit may be among them";
         long.into_iter().chain(self.has_cut.then(|| cut.into()))
     }
 

@@ -111,6 +111,14 @@ impl Observation {
         }
     }
 
+    /// How many are pending.
+    pub fn commands(&self) -> usize {
+        let submissions = self.queues.iter().flat_map(|queue| &queue.submissions);
+        let executions = submissions.flat_map(|(it, _)| &it.executions);
+        let recordings = executions.filter_map(|it| it.recording.as_ref());
+        recordings.map(|it| it.entries.len()).sum()
+    }
+
     pub fn readings(&self) -> Readings {
         let all = self.queues.iter().flat_map(|queue| &queue.submissions);
         all.map(|(it, reading)| (it.serial, reading.clone()))
