@@ -1,5 +1,6 @@
 //! Runs a finding's invocation again.
 
+use crashtrace_dump::GuardFindingKind;
 use crashtrace_replay::Replay;
 
 use super::case::Case;
@@ -8,6 +9,14 @@ use super::traced::TracedFinding;
 use crate::wording::clipped;
 
 impl TracedFinding<'_> {
+    /// A guard leaves an endless loop by a way that the code does not have. Only the first invocation
+    /// that it did that to is known.
+    pub fn may_follow_a_left_loop(&self, case: &Case) -> bool {
+        let is_loop = |it: &TracedFinding| it.finding.kind == GuardFindingKind::LoopLimit;
+        let mut of_shader = (case.traced_findings.iter()).filter(|it| it.shader == self.shader);
+        !is_loop(self) && of_shader.any(is_loop)
+    }
+
     /// Hands the replay to `read`, or says why there is none.
     pub fn replay<T>(
         &self,

@@ -57,6 +57,18 @@ pub(crate) fn result(
     replay: &Replay,
     code: &Code,
 ) -> ReplayResult {
+    if replay.agreement() != Agreement::Agrees && traced.may_follow_a_left_loop(case) {
+        return ReplayResult {
+            agreement: Agreement::Incomplete,
+            summary: format!(
+                "the replay of {} may not be what the GPU did: a guard has left a loop of this shader, and no replay can follow that",
+                traced.invocation()
+            ),
+            origin: Vec::new(),
+            other_reads: Vec::new(),
+            difference: None,
+        };
+    }
     let names = &Names::of(&code.module, Some(code.view_with(traced.site()).0));
     let shader = &case.shaders[traced.shader];
     let difference = replay.difference(names).map(|it| Difference {

@@ -11,7 +11,7 @@ pub(super) fn judge(case: &Case) -> Option<Judgement> {
     let first = case
         .traced_findings
         .first()
-        .filter(|_| is_about_findings(case.snapshot))?;
+        .filter(|it| is_about_findings(case.snapshot) && !it.may_follow_a_left_loop(case))?;
     // A driver owes invalid code nothing.
     case.shaders[first.shader].defect.is_none().then_some(())?;
     let difference = first.replay(case, |replay, code| {

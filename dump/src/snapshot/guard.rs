@@ -102,7 +102,8 @@ pub struct Recording {
     pub length: u32,
     /// The instruction that was to run next.
     pub stop: CodeSite,
-    /// The values that the specialization constants had, by their ids.
+    /// The values that the specialization constants had, by their ids. Those that share an id are in
+    /// the module's order.
     pub constants: Vec<(u32, Hex)>,
     /// The invocation was chosen beforehand, and so had room for a long log.
     pub was_chosen: bool,

@@ -58,7 +58,7 @@ pub(crate) fn record(r: &Rewriter<'_>, mut plan: Plan, pages: u64) -> (Log, u32)
         room = room.checked_sub(size)?;
         Some((id, (number, size)))
     };
-    let (ids, constants): (Vec<u32>, _) = plan.constants.iter().filter_map(sized).unzip();
+    let (ids, constants): (Vec<u32>, _) = plan.constants.iter().map_while(sized).unzip();
     let words = || {
         Vec::from_iter(
             ids.iter()

@@ -5,7 +5,7 @@ mod types;
 use crashtrace_shaderdb::reader::{Instruction, Reader};
 use crashtrace_shaderdb::{EntryPoint, Module, Site};
 use rspirv::spirv::{GlslStd450Op, Op, StorageClass};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use types::{List, Scalar, Shape, Type, Types};
 
 use crate::arithmetic::Operation;
@@ -73,6 +73,24 @@ impl<'m> Code<'m> {
     pub fn is_own(&self, class: StorageClass) -> bool {
         matches!(class, StorageClass::Function | StorageClass::Private)
             || class == StorageClass::Output && self.owns_outputs
+    }
+
+    /// The statements that choose whether a loop is left, also by way of a block that ends in `break`.
+    pub fn loop_tests(&self) -> FxHashSet<u32> {
+        let merges = self.statements.iter().filter(|it| it.op() == Op::LoopMerge);
+        let mut exits: FxHashSet<u32> = merges.map(|it| it.inst.arg(0)).collect();
+        let breaks = |block: &[Statement]| {
+            let last = block.last().filter(|it| it.op() == Op::Branch)?;
+            exits.contains(&last.inst.arg(0)).then(|| block[0].result())
+        };
+        let blocks = (self.statements).chunk_by(|_, next| next.op() != Op::Label);
+        let breaking = Vec::from_iter(blocks.filter_map(breaks));
+        exits.extend(breaking);
+        let is_test = |it: &Statement| {
+            it.op() == Op::BranchConditional && it.ids.iter().any(|id| exits.contains(id))
+        };
+        let numbered = (0..).zip(&self.statements);
+        numbered.filter(|it| is_test(it.1)).map(|it| it.0).collect()
     }
 
     pub fn parameters_of(&self, function: u32) -> &[u32] {

@@ -31,7 +31,7 @@ pub enum LinkKind {
     Supplied,
     /// The variable was never given a value.
     Unset,
-    /// No read went into the value, and this is the latest branch that tested it.
+    /// No read went into the value, and this is a branch that tested it.
     Condition,
 }
 
@@ -63,16 +63,17 @@ impl Replay<'_> {
         let mut passed = FxHashSet::default();
         let mut chain = self.follow(names, starts[0], &mut passed);
         let is_explained = |it: &Link| it.kind != LinkKind::Computed;
-        if let Some(test) = self
-            .test_of(&passed)
-            .filter(|_| !chain.last().is_some_and(is_explained))
-        {
+        let tests = match chain.last().is_some_and(is_explained) {
+            true => Vec::new(),
+            false => self.tests_of(&passed),
+        };
+        if let Some(&test) = tests.first() {
             let mut rest = self.follow(names, test, &mut passed);
             if let Some(first) = rest.first_mut().filter(|it| !is_explained(it)) {
                 first.kind = LinkKind::Condition;
             }
             chain.append(&mut rest);
-            starts.push(test);
+            starts.extend(tests);
         }
         // The report has the address itself.
         if chain.len() > 1 && chain[0].name.is_none() && self.finding.address.is_some() {
@@ -101,8 +102,9 @@ impl Replay<'_> {
             .map_or(0, |it| it[0].node)
     }
 
-    /// The latest condition that looked at one of these nodes, such as a loop's at its counter.
-    fn test_of(&self, passed: &FxHashSet<u32>) -> Option<u32> {
+    /// The latest condition of each branch that looked at one of these nodes. A loop's own test of
+    /// its counter comes first, as that let it grow, and otherwise the latest.
+    fn tests_of(&self, passed: &FxHashSet<u32>) -> Vec<u32> {
         let parents = |node: u32| self.nodes[node as usize].parents;
         let looks = |test: &u32| {
             let near = parents(*test)
@@ -110,7 +112,20 @@ impl Replay<'_> {
                 .flat_map(|it| parents(it).into_iter().chain([it]));
             self.finding.kind == Kind::LoopLimit || near.into_iter().any(|it| passed.contains(&it))
         };
-        self.conditions.iter().copied().rfind(looks)
+        let mut branches = FxHashSet::default();
+        let latest = (self.conditions.iter().rev())
+            .filter(|(branch, test)| looks(test) && branches.insert(*branch));
+        if self.finding.kind == Kind::LoopLimit {
+            return latest.map(|it| it.1).take(1).collect();
+        }
+        let loop_tests = self.code.loop_tests();
+        let (of_loops, others): (Vec<_>, Vec<_>) =
+            latest.partition(|it| loop_tests.contains(&it.0));
+        of_loops
+            .into_iter()
+            .chain(others)
+            .map(|it: &(u32, u32)| it.1)
+            .collect()
     }
 
     /// One that has been `passed` already is not followed again.
@@ -126,7 +141,8 @@ impl Replay<'_> {
                 .filter(|it| *it != 0 && !passed.contains(it))
         };
         let is_bad_index = |it: &u32| {
-            let index = finding.index.filter(|_| node.cell.scalar == Scalar::Opaque);
+            let index = (finding.index)
+                .filter(|_| node.cell.scalar == Scalar::Opaque && node.cell.has_value());
             index
                 .is_some_and(|index| cell(it).bits == masked(index as u64, cell(it).scalar.width()))
         };
@@ -138,8 +154,8 @@ impl Replay<'_> {
             |it: &u32| sound.is_none_or(|base| cell(it).bits.wrapping_sub(base.0) >= 1 << 16);
         let is_base = |it: &u32| sound.is_none() && cell(it).scalar == Scalar::Address;
         // As in a minimum, whose larger operand plays no part.
-        let is_result =
-            |it: &u32| node.cell.scalar != Scalar::Bool && cell(it).bits == node.cell.bits;
+        let has_number = node.cell.has_value() && node.cell.scalar != Scalar::Bool;
+        let is_result = |it: &u32| has_number && cell(it).bits == node.cell.bits;
         (parents().find(is_bad_index))
             .or_else(|| parents().find(is_base))
             .or_else(|| parents().find(is_result))
@@ -213,8 +229,10 @@ impl Replay<'_> {
                     .into_iter()
                     .filter(|it| *it != 0 && seen.insert(*it)),
             );
-            if matches!(node.kind, NodeKind::Read(..) | NodeKind::Supplied)
-                && statements.insert(node.statement)
+            if matches!(
+                node.kind,
+                NodeKind::Read(..) | NodeKind::Supplied | NodeKind::Unset(_)
+            ) && statements.insert(node.statement)
             {
                 let link = self.link(names, node);
                 let is_it = |it: &Link| (&it.name, it.memory) == (&link.name, link.memory);

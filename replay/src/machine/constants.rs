@@ -1,5 +1,7 @@
 //! The declarations before the first function, with specialization applied.
 
+use std::collections::VecDeque;
+
 use crashtrace_shaderdb::reader::Instruction;
 use rspirv::spirv::{Decoration, Op};
 use rustc_hash::FxHashMap;
@@ -7,10 +9,15 @@ use rustc_hash::FxHashMap;
 use super::{Cell, Ending, Replay, Trust};
 use crate::code::Statement;
 
+/// By `SpecId`, the values of the constants that have it and are yet to be declared.
+type Given = FxHashMap<u32, VecDeque<u64>>;
+
 impl Replay<'_> {
     pub(super) fn declare_all(&mut self) -> Result<(), Ending> {
-        let given = self.recording.constants.iter();
-        let given = given.map(|(id, bits)| (*id, bits.0)).collect();
+        let mut given = Given::default();
+        for (id, bits) in &self.recording.constants {
+            given.entry(*id).or_default().push_back(bits.0);
+        }
         for it in self.code.declarations().filter(|it| !it.is_debug) {
             let length = |id| {
                 let cell = self.values.get(&id)?[0];
@@ -24,7 +31,7 @@ impl Replay<'_> {
                 self.declare_variable(it)?;
                 continue;
             }
-            let mut cells = self.constant(it, &given)?;
+            let mut cells = self.constant(it, &mut given)?;
             // A constant has no line, so nothing leads back to it.
             cells.iter_mut().for_each(|it| it.node = 0);
             self.define(id, cells)?;
@@ -33,17 +40,13 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn constant(
-        &mut self,
-        it: Instruction<'_>,
-        given: &FxHashMap<u32, u64>,
-    ) -> Result<Vec<Cell>, Ending> {
+    fn constant(&mut self, it: Instruction<'_>, given: &mut Given) -> Result<Vec<Cell>, Ending> {
         use Op::*;
         let (module, ty) = (self.code.module, it.result_type.unwrap_or(0));
         let scalar = self.types.get(ty).scalar();
         if let Some(number) = module.decoration(it.result.unwrap_or(0), None, Decoration::SpecId) {
-            return match given.get(&number) {
-                Some(bits) => Ok(vec![Cell::from_guard(scalar, *bits, Trust::Exact)]),
+            return match given.get_mut(&number).and_then(VecDeque::pop_front) {
+                Some(bits) => Ok(vec![Cell::from_guard(scalar, bits, Trust::Exact)]),
                 None => self.blank(ty, Trust::Unknown),
             };
         }

@@ -120,6 +120,12 @@ impl Replay<'_> {
             self.spend(indices.len())?;
             let index = |id: &u32| self.scalar(*id).map_or(0, |it| it.bits);
             let indices = indices.iter().map(index).collect();
+            // An optimiser describes what it has removed by an `OpUndef`.
+            let shown = |it: &Cell| match (it.trust, it.node) {
+                (Trust::Undefined, 0) => it.at_best(Trust::Unknown),
+                _ => *it,
+            };
+            let value = value.iter().map(shown).collect();
             self.events
                 .push(Event::Described(self.at as u32, value, indices));
         }
@@ -137,7 +143,7 @@ impl Replay<'_> {
             if own.trust == Trust::Exact {
                 self.compare(self.at, own, bits);
             }
-            self.conditions.push(own.node);
+            self.conditions.push((self.at as u32, own.node));
         }
         if it.op() == Op::BranchConditional {
             return Ok(it.inst.arg(if bits != 0 { 1 } else { 2 }));

@@ -161,17 +161,15 @@ impl Replay<'_> {
             return Ok(());
         };
         let target = start.and_then(|start| variable.get_mut(start..start + cells.len()));
-        match target {
-            Some(target) if at.has_value() => target.copy_from_slice(&cells),
-            None if at.has_value() => self.is_in_doubt = true,
-            _ => {
-                variable
-                    .iter_mut()
-                    .for_each(|it| *it = it.at_best(at.trust));
-                let size = variable.len();
-                self.is_in_doubt = true;
-                self.spend(size)?;
-            }
+        match target.filter(|_| at.has_value()) {
+            Some(target) => target.copy_from_slice(&cells),
+            None => self.is_in_doubt = true,
+        }
+        // The GPU may have written another element.
+        if at.trust != Trust::Exact {
+            (variable.iter_mut()).for_each(|it| *it = it.at_best(at.trust));
+            let size = variable.len();
+            self.spend(size / 8)?;
         }
         self.show(index)
     }

@@ -67,8 +67,8 @@ pub struct Replay<'m> {
     /// The statement that is running, and the calls that led to it.
     pub(crate) at: usize,
     pub(crate) call: u32,
-    /// The nodes of the branches' conditions, in order.
-    pub(crate) conditions: Vec<u32>,
+    /// Each branch's statement and the node of its condition, in order.
+    pub(crate) conditions: Vec<(u32, u32)>,
     /// The earliest exact value that the GPU has otherwise.
     pub(crate) mismatch: Option<Mismatch>,
     /// The first place where the two differ, or cannot be compared, for a reason that is no one's fault.

@@ -2,7 +2,7 @@
 
 use rspirv::spirv::Op;
 
-use super::{Cell, Ending, Replay, Trust, Value};
+use super::{Cell, Ending, NodeKind, Replay, Trust, Value};
 use crate::code::{Scalar, Statement};
 
 impl Replay<'_> {
@@ -66,7 +66,12 @@ impl Replay<'_> {
                 let pick = |at: usize| {
                     let condition = conditions.get(at).unwrap_or(&conditions[0]);
                     let side = if condition.bits != 0 { first } else { second };
-                    Some(side.get(at)?.at_best(condition.trust))
+                    let picked = side.get(at)?.at_best(condition.trust);
+                    // A constant leads nowhere, but the condition that chose it does.
+                    Some(match picked.node == 0 && picked.place == 0 {
+                        true => self.trace(picked, NodeKind::Computed, [condition]),
+                        false => picked,
+                    })
                 };
                 (0..blank.len()).map(pick).collect::<Option<_>>()?
             }

@@ -24,6 +24,7 @@ const MAX_PARTS: usize = 64;
 pub struct Plan {
     pub sites: BTreeMap<Site, Logged>,
     /// The `SpecId` and the id of each specialization constant, those that the code names first.
+    /// Those that share a `SpecId` keep their order, as their defaults may differ.
     pub constants: Vec<(u32, u32)>,
 }
 
@@ -134,6 +135,11 @@ fn specialization_constants(code: &Code) -> Vec<(u32, u32)> {
     let used: FxHashSet<_> = code.statements.iter().flat_map(|it| &it.ids).collect();
     let numbered = |id| Some((code.module.decoration(id, None, Decoration::SpecId)?, id));
     let mut all = Vec::from_iter(code.declarations().filter_map(|it| numbered(it.result?)));
-    all.sort_by_key(|it| !used.contains(&it.1));
+    let named: FxHashSet<_> = all
+        .iter()
+        .filter(|it| used.contains(&it.1))
+        .map(|it| it.0)
+        .collect();
+    all.sort_by_key(|it| !named.contains(&it.0));
     all
 }

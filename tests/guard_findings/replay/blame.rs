@@ -3,7 +3,7 @@
 use rspirv::spirv::Op;
 use serde_json::json;
 
-use super::{FILE, crashtrace, line, run};
+use super::{FILE, crashtrace, debug, line, run};
 use crate::common::{Child, Driver};
 use crate::support::guarded;
 
@@ -72,6 +72,7 @@ fn floats_undefined_values_and_races_are_never_a_miscompile() {
         (plain(), 4, "incomplete"),
         (plain(), 5, "incomplete"),
         (plain(), 6, "agrees"),
+        (plain(), 14, "agrees"),
     ] {
         let outcome = run(child, case);
         let report = outcome.report();
@@ -96,4 +97,21 @@ fn vk14_an_unset_variable_in_a_subgroup_operation_keeps_its_finding_and_its_log(
             "{report}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
+fn vk14_a_store_at_the_exponent_of_a_denormal_is_no_miscompile() {
+    let outcome = run(guarded(Driver::Vk14), 15);
+    assert_eq!(outcome.report()["verdict"]["kind"], "out_of_bounds");
+    assert_eq!(outcome.report()["replay"]["agreement"], "incomplete");
+}
+
+#[test]
+#[ignore = "needs CRASHTRACE_TEST_TOOLS"]
+fn vk14_a_finding_behind_a_loop_that_the_guard_left_says_so() {
+    let outcome = run(guarded(Driver::Vk14).set("guard_loop_limit", "10"), 19);
+    let stepping = debug(&outcome.dump().path, &["--finding", "2"]);
+    let summary = stepping["summary"].as_str().unwrap();
+    assert!(summary.contains("a guard has left a loop"), "{summary}");
 }

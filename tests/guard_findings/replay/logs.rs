@@ -247,3 +247,18 @@ fn a_breakpoint_waits_for_a_loops_condition_and_captures_no_float() {
         "{kinds:?}"
     );
 }
+
+#[test]
+fn the_origin_is_an_unset_variable_a_loops_own_bound_or_what_chose_a_constant() {
+    for (case, source, beside) in [
+        (16, "base", Some("data.words[5]")),
+        (17, "data.words[7]", Some("data.words[3]")),
+        (18, "data.words[1]", None),
+    ] {
+        let outcome = run(guarded(Driver::System), case);
+        let replay = &outcome.report()["replay"];
+        let last = replay["origin"].as_array().unwrap().last().unwrap();
+        assert_eq!(last["name"], source, "{replay}");
+        assert_eq!(replay["other_reads"][0]["name"].as_str(), beside);
+    }
+}

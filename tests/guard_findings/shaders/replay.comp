@@ -2,8 +2,10 @@
 #extension GL_EXT_buffer_reference : require
 #extension GL_KHR_shader_subgroup_ballot : require
 
-layout(local_size_x = 8) in;
+layout(local_size_x = 8, local_size_y_id = 4) in;
 layout(constant_id = 3) const uint CASE = 99;
+// It shares its id with the group's height, and the scene sets neither.
+layout(constant_id = 4) const uint BLOCK = 320;
 
 layout(binding = 0) buffer Data { uint words[]; } data;
 layout(buffer_reference) buffer Words { uint words[]; };
@@ -79,5 +81,33 @@ void main() {
     } else if (CASE == 13) {
         float product = uintBitsToFloat(0x3f800000u + forty) * float(who); // @float
         data.words[who] = uint(product + 1.0);
+    } else if (CASE == 14) {
+        data.words[data.words[3] * BLOCK + gl_WorkGroupSize.y] = 1u;
+    } else if (CASE == 15) {
+        uint seen[8] = uint[8](0, 0, 0, 0, 0, 0, 0, 0);
+        int exponent;
+        frexp(uintBitsToFloat(data.words[70]), exponent);
+        seen[exponent & 7] = 1u;
+        uint index = seen[0] + 1000u;
+        data.words[index] = 1u;
+    } else if (CASE == 16) {
+        uint base;
+        if (forty == 0u) base = 1u;
+        data.words[(base * 4u + data.words[5]) | 1024u] = 1u;
+    } else if (CASE == 17) {
+        uint sum = 0u;
+        for (uint i = 254u; i < data.words[7]; i++) {
+            if (i != data.words[3]) sum += data.words[i];
+        }
+        data.words[0] = sum;
+    } else if (CASE == 18) {
+        uint good = data.words[9];
+        data.words[data.words[1] != 0u ? 0xffffu : good] = 1u;
+    } else if (CASE == 19) {
+        uint rounds = 0u;
+        do {
+            rounds++;
+        } while (rounds < forty);
+        data.words[rounds + 1000u] = 1u;
     }
 }
