@@ -50,7 +50,7 @@ pub(crate) fn of_access(case: &Case, finding: &Judgement) -> (Option<Location>, 
 /// The loop that the verdict names, or else those of the leading suspects whose exit depends on data.
 pub(crate) fn loops(case: &Case, finding: &Judgement) -> Vec<Loop> {
     if let [site] = finding.sites[..] {
-        let certainty = match finding.sites_are_all {
+        let certainty = match finding.sites_are_all && !case.snapshot.commands_are_cut {
             true => Certainty::Inferred,
             false => Certainty::Possible,
         };

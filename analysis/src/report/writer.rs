@@ -3,7 +3,7 @@
 use crate::evidence::address::Span;
 use crate::evidence::case::Case;
 use crate::evidence::objects::{name, name_or_handle};
-use crate::model::{FailedCheck, Report, VerdictKind, Writer};
+use crate::model::{Certainty, FailedCheck, Report, VerdictKind, Writer};
 use crate::verdict::{Findings, Judgement, failed_check, writer};
 
 const MAX_CHECKS: usize = 32;
@@ -53,6 +53,9 @@ fn last_writer(case: &Case, findings: &Findings, judgement: &Judgement) -> Optio
             .and_then(|it| name(case.objects().get(it)?)),
         buffer: first.buffer.map(|it| case.objects().name(it)),
         location: None,
-        certainty: first.certainty,
+        certainty: match case.snapshot.commands_are_cut {
+            true => Certainty::Possible,
+            false => first.certainty,
+        },
     })
 }

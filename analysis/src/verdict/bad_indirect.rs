@@ -123,6 +123,8 @@ fn doubt(case: &Case, traffic: &Traffic, rank: usize, indirect: &Indirect) -> Op
         Some("an earlier subpass may have written them after that copy")
     } else if !is_copy && traffic.may_be_rewritten(rank, buffer, &range) {
         Some("another unfinished command writes them")
+    } else if case.snapshot.commands_are_cut {
+        Some("a command that is not listed may skip it, or write them")
     } else {
         None
     }

@@ -118,6 +118,13 @@ pub(crate) fn judge(case: &Case, findings: &Findings) -> Judgement {
     if let Some(doubt) = doubt {
         doubt.weaken(&mut judgement);
     }
+    // A guard, the kernel and a signal need no list of commands.
+    if case.snapshot.commands_are_cut && judgement.traced.is_none() && !judgement.clears_suspects {
+        judgement.verdict.certainty = Certainty::Possible;
+        let why =
+            "the dump lists only some of the pending commands, and the culprit may be another";
+        judgement.verdict.evidence.push(why.into());
+    }
     let context = [
         failed_check::evidence(case, &findings.failures, &judgement.verdict.summary),
         reset::evidence(case),

@@ -4,6 +4,7 @@ use ash::vk;
 use crashtrace_scenes::{Push, Trap};
 use serde_json::json;
 
+use super::excerpt::{missing_beside_culprit, stall_in_long_frame};
 use crate::common::{Child, Driver, Stage, assert_blames_culprit, exit_now};
 use crate::examples::json_report;
 use crate::support::request_dump;
@@ -70,44 +71,6 @@ fn a_dump_holds_the_resources_that_its_addresses_concern_and_not_all() {
     );
 }
 
-const BEFORE: usize = 6000;
-
-fn stall_in_long_frame() -> anyhow::Result<(Stage, Trap)> {
-    let stage = Stage::new()?;
-    let (trap, store) = (Trap::new(&stage.gpu)?, &stage.store);
-    let frame = stage.gpu.record("frame", |c| {
-        let step = |address| {
-            _ = c
-                .push(store, Push::new().address(address).word(1))
-                .dispatch(1, 1, 1)
-                .full_barrier()
-        };
-        c.begin_label("culprit").bind(store);
-        (0..BEFORE).for_each(|_| step(stage.scratch.address));
-        step(trap.address());
-        (0..4 * BEFORE).for_each(|_| step(stage.scratch.address));
-    })?;
-    stage.gpu.submit(&[
-        stage.record(stage.scratch.address)?,
-        frame,
-        stage.record(stage.scratch.address)?,
-    ])?;
-    trap.wait_until_entered()?;
-    Ok((stage, trap))
-}
-
-/// What the report says is missing, once it has named the command that `stall_in_long_frame` traps.
-fn missing_beside_culprit(mut dump: crate::common::DumpFile) -> String {
-    dump.report = json_report(&dump.path, None);
-    assert_blames_culprit(&dump);
-    let suspect = &dump.suspects()[0];
-    assert_eq!(
-        json!([suspect["command_index"], suspect["pipeline"]]),
-        json!([3 * BEFORE + 3, "store"])
-    );
-    dump.report["missing"].to_string()
-}
-
 #[test]
 fn with_no_memory_to_spare_a_dump_shrinks_to_where_the_gpu_stands() {
     for kind in ["data", "address space"] {
@@ -123,24 +86,6 @@ fn with_no_memory_to_spare_a_dump_shrinks_to_where_the_gpu_stands() {
             assert!(dump.snapshot().commands_are_cut);
             assert!(missing_beside_culprit(dump).contains("left out"));
         }
-    }
-}
-
-#[test]
-fn the_first_file_of_a_long_frame_names_the_culprit_and_the_last_has_all_commands() {
-    for planted in ["listing", "nothing"] {
-        let child = Child::new().env("CRASHTRACE_TEST_PANIC", planted);
-        let outcome = child.set("watchdog_ms", "0").run_with(planted, |planted| {
-            let (stage, _trap) = stall_in_long_frame()?;
-            assert_eq!(request_dump(&stage.gpu).is_ok(), planted == "nothing");
-            exit_now(0)
-        });
-        outcome.assert_success();
-        let [dump] = outcome.dumps.try_into().ok().expect("one dump");
-        let is_first = planted == "listing";
-        assert_eq!(dump.snapshot().commands_are_cut, is_first);
-        let missing = missing_beside_culprit(dump);
-        assert_eq!(missing.contains("the listing of all commands"), is_first);
     }
 }
 

@@ -295,9 +295,8 @@ impl<'a> Execution<'a> {
         let leaders = suspects.iter().filter(|it| Some(it.tier) == best).count();
         for found in &mut suspects {
             found.certainty = match found.certainty {
-                Certainty::Observed if is_alone && !self.snapshot.commands_are_cut => {
-                    Certainty::Observed
-                }
+                _ if self.snapshot.commands_are_cut => Certainty::Possible,
+                Certainty::Observed if is_alone => Certainty::Observed,
                 _ if found.tier == Tier::Blocked => Certainty::Inferred,
                 _ if leaders == 1 && Some(found.tier) == best => Certainty::Inferred,
                 _ => Certainty::Possible,

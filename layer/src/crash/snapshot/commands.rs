@@ -4,11 +4,12 @@ use ash::vk::ObjectType;
 use crashtrace_dump::{
     ArgumentWriter, Arguments, Hex, HexBytes, MarkerState, ObjectId, {self as dump},
 };
+use rustc_hash::FxHashSet;
 
 use super::catalog::Catalog;
 use super::descriptor_memory::DescriptorReader;
 use super::effects::Site;
-use super::excerpt;
+use super::excerpt::{self, Run};
 use crate::track::{Entry, Execution, Mark, Recording, TrackedDevice};
 use crate::vk::generated::commands::COMMANDS;
 use crate::vk::{Count, Field, FieldType, Key, LOCK_LIMIT, Member, Role, View};
@@ -19,8 +20,6 @@ const MAX_COMMANDS_IN_FULL: usize = 50_000;
 const LEAD_IN: usize = 1000;
 const MAX_AROUND: usize = 4000;
 
-/// An execution with the states of its markers.
-pub type Run<'a> = (&'a Execution, &'a [MarkerState]);
 /// In their stored order.
 pub type Runs<'a, 'b> = &'a mut dyn Iterator<Item = Run<'b>>;
 
@@ -33,8 +32,8 @@ pub struct Decoder<'a, 'c> {
     /// Only where not all commands fit: what those of one queue may take.
     room_per_queue: Option<usize>,
     stop_at_bytes: usize,
-    /// The last execution of this queue that the GPU has got through.
-    last_passed: Option<*const Execution>,
+    /// Only then too: this queue's executions that are left out.
+    behind: FxHashSet<*const Execution>,
     /// Roughly, the memory of what it has decoded.
     pub bytes: usize,
     pub has_cut: bool,
@@ -71,7 +70,7 @@ impl<'a, 'c> Decoder<'a, 'c> {
             arguments_left: if is_long { MAX_AROUND } else { usize::MAX },
             room_per_queue: (!fits).then(|| room / busy),
             stop_at_bytes: usize::MAX,
-            last_passed: None,
+            behind: FxHashSet::default(),
             bytes: 0,
             has_cut: false,
             descriptor_reader: DescriptorReader::default(),
@@ -81,8 +80,9 @@ impl<'a, 'c> Decoder<'a, 'c> {
 
     pub fn begin_queue(&mut self, runs: &[Run]) {
         self.stop_at_bytes = (self.room_per_queue).map_or(usize::MAX, |room| self.bytes + room);
-        let last = runs.iter().rfind(|(_, states)| excerpt::is_passed(states));
-        self.last_passed = last.map(|run| std::ptr::from_ref(run.0));
+        if self.room_per_queue.is_some() {
+            self.behind = excerpt::behind(runs);
+        }
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = String> {
@@ -96,10 +96,7 @@ impl<'a, 'c> Decoder<'a, 'c> {
         let Some(room) = self.room_per_queue else {
             return 0;
         };
-        let is_behind = excerpt::is_passed(states)
-            && recording.secondaries.is_empty()
-            && self.last_passed != Some(std::ptr::from_ref(execution));
-        match is_behind {
+        match self.behind.contains(&std::ptr::from_ref(execution)) {
             true => recording.entries.len(),
             false => excerpt::start(
                 recording,
@@ -139,8 +136,7 @@ impl<'a, 'c> Decoder<'a, 'c> {
             None => usize::MAX,
         };
         let start = self.start_of((execution, states), recording);
-        let is_empty = start == recording.entries.len();
-        let state = excerpt::state_before(recording, if is_empty { 0 } else { start });
+        let state = excerpt::state_before(recording, start);
         let (skipped, mut end) = ((start - state.len()) as u32, start);
         if self.room_per_queue.is_none() {
             buffer.commands.reserve_exact(recording.entries.len());

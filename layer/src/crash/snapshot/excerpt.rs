@@ -2,9 +2,9 @@
 //! before the place where the GPU stands.
 
 use crashtrace_dump::MarkerState;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::track::{Entry, Recording};
+use crate::track::{Entry, Execution, Recording};
 use crate::vk::Role;
 use crate::vk::generated::commands::COMMANDS;
 
@@ -13,6 +13,9 @@ pub const COMMAND_BYTES: usize = 300;
 /// For a build of an acceleration structure, and for each of its geometries.
 pub const BUILD_PART_BYTES: usize = 3000;
 const BYTES_PER_ARGUMENT_BYTE: usize = 32;
+
+/// An execution with the states of its markers.
+pub type Run<'a> = (&'a Execution, &'a [MarkerState]);
 
 pub fn role(entry: &Entry) -> Role {
     (COMMANDS.get(usize::from(entry.command))).map_or(Role::Plain, |info| info.role)
@@ -51,8 +54,20 @@ pub fn cost(recording: &Recording, is_long: bool) -> usize {
     )
 }
 
-pub fn is_passed(states: &[MarkerState]) -> bool {
-    !states.is_empty() && states.iter().all(|it| *it == MarkerState::Reached)
+/// The runs of a queue that the GPU has got through, secondaries and all. The last with markers is
+/// not among them, as its markers are what shows this.
+pub fn behind(runs: &[Run]) -> FxHashSet<*const Execution> {
+    let is_passed = |run: &Run| run.1.iter().all(|it| *it == MarkerState::Reached);
+    let last = (runs.iter()).rposition(|run| !run.1.is_empty() && is_passed(run));
+    let last = last.unwrap_or(0);
+    let is_behind = |start: &usize| {
+        let mut rest = runs[*start..].iter().map(|run| run.0);
+        Execution::next_primary(&mut rest);
+        let end = runs.len() - rest.len();
+        end <= last && runs[*start..end].iter().all(is_passed)
+    };
+    let starts = (0..last).filter(is_behind);
+    starts.map(|at| std::ptr::from_ref(runs[at].0)).collect()
 }
 
 /// The index of the first command to keep: `lead_in` before the last marker that the GPU has passed.
@@ -67,33 +82,60 @@ pub fn start(recording: &Recording, states: &[MarkerState], lead_in: usize) -> u
     (last.unwrap_or(0) as usize).saturating_sub(lead_in)
 }
 
-/// The indices of the commands before `start` that still hold there: the open labels, the open
-/// pass, and the last use of each command that binds.
+/// The indices of the commands before `start` that still hold there: labels that are open or close
+/// one of an earlier command buffer, and if any command follows, the open pass and the binds that
+/// no later one replaces.
 pub fn state_before(recording: &Recording, start: usize) -> Vec<usize> {
     use Role::*;
-    let (mut labels, mut pass, mut binds) = (Vec::new(), None, FxHashMap::default());
+    let is_end = start == recording.entries.len();
+    if is_end && recording.closed_labels == 0 && recording.open_labels.is_empty() {
+        return Vec::new();
+    }
+    let (mut labels, mut closers, mut pass) = (Vec::new(), Vec::new(), None);
+    let mut binds = FxHashMap::default();
     for (index, entry) in recording.iter().enumerate().take(start) {
         match role(&entry) {
             BeginLabel => labels.push(index),
-            EndLabel => _ = labels.pop(),
+            EndLabel => closers.extend(labels.pop().is_none().then_some(index)),
+            _ if is_end => {}
             BeginRenderPass | BeginRenderPass2 | BeginRendering => pass = Some(index),
             EndPass => pass = None,
-            BindPipeline | BindShaders | PushConstants | PushData | BindDescriptorSets
-            | BindDescriptorSets2 | PushDescriptors | PushDescriptors2 | PushTemplate
-            | PushTemplate2 | BindDescriptorMemory | BindVertexBuffers | BindIndexBuffer => {
-                let point = recording
-                    .view(&entry)
-                    .and_then(|it| it.info().number("pipelineBindPoint"));
-                binds.insert((entry.command, point), index);
+            role => {
+                if let Some(slots) = slots(recording, &entry, role) {
+                    binds.insert((entry.command, slots), index);
+                }
             }
-            _ => {}
         }
     }
-    let mut kept: Vec<_> = labels
-        .into_iter()
-        .chain(pass)
+    let mut kept: Vec<_> = (labels.into_iter().chain(closers).chain(pass))
         .chain(binds.into_values())
         .collect();
     kept.sort_unstable();
     kept
+}
+
+/// What a bind replaces, or which event a command changes. `None` for any other command.
+fn slots(recording: &Recording, entry: &Entry, role: Role) -> Option<[u64; 3]> {
+    use Role::*;
+    let names: &[&str] = match role {
+        BindPipeline => &["pipelineBindPoint"],
+        PushConstants => &["stageFlags", "offset", "size"],
+        BindDescriptorSets => &["pipelineBindPoint", "firstSet", "descriptorSetCount"],
+        BindDescriptorSets2 => &["stageFlags", "firstSet", "descriptorSetCount"],
+        PushDescriptors => &["pipelineBindPoint", "set"],
+        PushDescriptors2 => &["stageFlags", "set"],
+        PushTemplate | PushTemplate2 => &["descriptorUpdateTemplate", "set"],
+        BindVertexBuffers => &["firstBinding", "bindingCount"],
+        PushData => &["offset"],
+        SetEvent | ResetEvent => &["event"],
+        BindShaders => {
+            let stages = recording.view(entry)?.numbers("pStages");
+            return Some([stages.into_iter().fold(0, |all, it| all | it), 0, 0]);
+        }
+        BindDescriptorMemory | BindIndexBuffer => &[],
+        _ => return None,
+    };
+    let info = recording.view(entry)?.info();
+    let number = |at: usize| info.number(names.get(at)?);
+    Some(std::array::from_fn(|at| number(at).unwrap_or(0)))
 }

@@ -20,11 +20,12 @@ use std::time::{Instant, SystemTime};
 
 use catalog::Catalog;
 pub use catalog::is_alive;
-use commands::{Decoder, Run};
+use commands::Decoder;
 use crashtrace_dump::{
     Hex, MarkerBackend, MarkerEffect, MarkerState, Snapshot, SubmissionState, Trigger,
     {self as dump},
 };
+use excerpt::Run;
 use freeze::{FrozenQueue, Reading};
 use neighbours::AddressesOfInterest;
 use observation::{Observation, milliseconds};
