@@ -237,7 +237,7 @@ fn a_worker_that_is_killed_from_outside_costs_no_dump() {
     let mut dump = use_after_free(PARTICLES, "smoke").dump;
     for frame in 0..40 {
         dump.snapshot.frame = frame;
-        folder.save(&format!("{frame}.ctdump"), &dump);
+        folder.save(format!("{frame}.ctdump"), &dump);
     }
     let mut command = folder.command(PROGRAM);
     let triage = (command.args(["triage", ".", "--jobs", "1"]))
