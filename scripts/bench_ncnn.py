@@ -2,6 +2,7 @@
 """Prints the median milliseconds of an ncnn inference of 27 convolutions, on the first GPU.
 
 For `cargo xtask bench --self-timed -- scripts/bench_ncnn.py [INFERENCES]`. It needs ncnn's package.
+With `VK_DRIVER_FILES` set, ncnn goes around the loader and so around every layer.
 """
 
 import random
