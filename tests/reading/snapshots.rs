@@ -3,7 +3,7 @@
 use crashtrace_scenes::demo::{Scene, Variant};
 
 use crate::common::{Child, Stage, assert_snapshot, headline, text_report};
-use crate::support::{DEMOS, Folder, PROGRAM, outcome};
+use crate::support::{DEMOS, Folder, ONE_DRIVER_THREAD, PROGRAM, outcome};
 
 /// At a signal, the game may or may not have reached its wait.
 fn without_blocked_threads(report: &str) -> String {
@@ -28,7 +28,8 @@ fn each_demo_has_the_report_of_its_snapshot() {
 
 #[test]
 fn a_null_pointer() {
-    let outcome = Child::new().set("guard", "off").run(|| {
+    let (name, value) = ONE_DRIVER_THREAD;
+    let outcome = Child::new().env(name, value).set("guard", "off").run(|| {
         let scene = Scene::named("use-after-free").unwrap();
         scene.play(Variant::LookAlike)
     });

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use crate::synthetic::*;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_crashtrace");
+/// Lavapipe's threads race to the first fault. With one, a scene always faults at the same offset.
+pub const ONE_DRIVER_THREAD: (&str, &str) = ("LP_NUM_THREADS", "1");
 /// Stores through the pointer at offset 8 of its push constants; built with its source.
 pub const PARTICLES: &[u8] = include_bytes!("../../testkit/scenes/shaders/spv/particles.comp.spv");
 pub const STORE: &str = "particles.positions[index] = position;";
@@ -88,6 +90,7 @@ impl Folder {
         command.current_dir(&self.0).env_clear();
         command
             .env("HOME", self.0.path())
+            .envs([ONE_DRIVER_THREAD])
             .envs(std::env::var_os("PATH").map(|it| ("PATH", it)));
         command
     }
