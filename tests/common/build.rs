@@ -41,6 +41,10 @@ pub fn compile_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
             .args(flags)
             .current_dir(repository()),
     );
-    std::fs::rename(scratch.path().join(name), folder.join(name)).unwrap();
-    folder.join(name)
+    let (built, kept) = (scratch.path().join(name), folder.join(name));
+    // Another test may be copying or running the same build.
+    if std::fs::read(&kept).ok() != Some(std::fs::read(&built).unwrap()) {
+        std::fs::rename(built, &kept).unwrap();
+    }
+    kept
 }

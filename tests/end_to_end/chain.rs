@@ -87,6 +87,9 @@ fn build(layer: Layer, file: &str, extensions: &[&str]) -> PathBuf {
         "api_version": "1.4.341", "implementation_version": "1", "description": "a test's layer",
         "device_extensions": extensions.iter().map(extension).collect::<Vec<_>>(),
     }});
-    std::fs::write(library.with_extension("json"), manifest.to_string()).unwrap();
+    // Another test's loader may be reading the manifest, and must never find it half written.
+    let draft = tempfile::NamedTempFile::new_in(library.parent().unwrap()).unwrap();
+    std::fs::write(&draft, manifest.to_string()).unwrap();
+    draft.persist(library.with_extension("json")).unwrap();
     library
 }
