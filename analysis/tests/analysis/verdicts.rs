@@ -151,6 +151,25 @@ fn arguments_read_by_the_host_are_best_effort() {
 }
 
 #[test]
+fn in_an_excerpt_a_command_only_may_have_taken_bad_arguments() {
+    let words = [1 << 30, 1, 1];
+    let mut it = indirect(
+        IndirectLayout::Dispatch,
+        &words,
+        None,
+        IndirectSource::GpuCopy,
+    );
+    it.commands_are_cut = true;
+    let verdict = it.report().verdict;
+    assert_eq!(
+        (verdict.kind, verdict.certainty),
+        (BadIndirectArguments, Certainty::Possible)
+    );
+    assert!(verdict.summary.contains("may have taken"), "{verdict:?}");
+    assert!(mentions(&verdict.evidence, "a command that is not listed"));
+}
+
+#[test]
 fn arguments_that_may_not_have_been_read_are_never_observed() {
     let bad = || {
         indirect(

@@ -124,7 +124,7 @@ fn finished_primaries_with_secondaries_leave_room_for_the_culprit() {
 }
 
 #[test]
-fn labels_and_binds_from_the_part_that_is_left_out_still_hold() {
+fn labels_binds_and_events_from_the_part_that_is_left_out_still_hold() {
     let dump = first_file(Child::new(), || {
         let stage = Stage::new()?;
         let (gpu, scratch) = (&stage.gpu, stage.scratch.address);
@@ -135,8 +135,16 @@ fn labels_and_binds_from_the_part_that_is_left_out_still_hold() {
             })
         };
         let vertices = gpu.local_buffer("vertices", 256)?.handle;
+        let events = [gpu.event("stays set")?, gpu.event("is reset")?];
         let last = gpu.record("last", |c| {
             c.end_label().bind(&stage.store);
+            let all = vk::PipelineStageFlags::ALL_COMMANDS;
+            for event in events {
+                // SAFETY: the event is alive, and no pass is open.
+                unsafe { gpu.device.cmd_set_event(c.handle, event, all) };
+            }
+            // SAFETY: as above, and nothing waits for it.
+            unsafe { (gpu.device).cmd_reset_event(c.full_barrier().handle, events[1], all) };
             for binding in [0, 1, 1] {
                 // SAFETY: the buffer is alive, and may hold vertices.
                 unsafe {
@@ -157,6 +165,11 @@ fn labels_and_binds_from_the_part_that_is_left_out_still_hold() {
         _ => None,
     });
     assert_eq!(Vec::from_iter(bindings), [0, 1]);
+    let changes = last.commands.iter().filter_map(|it| match it.effect {
+        Some(Effect::SetEvent { set, .. }) => Some(set),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(changes), [true, true, false]);
     assert!(last.skipped_commands > Some(400));
 }
 
