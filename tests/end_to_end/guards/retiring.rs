@@ -56,6 +56,9 @@ fn vk14_of_hundreds_of_suspects_the_likeliest_is_read_and_noted_first() {
     let report = crate::examples::json_report(&first.dump().path, None);
     assert_eq!(report["location"]["shader"], culprit);
     let second = machine.start(one_wild_among_many);
+    // Should it crash again, this tells a wrong note from a guard that missed the store.
+    let guard = guard_of(second.dump());
+    assert!(guard.guarded.contains(&culprit), "{guard:?}");
     assert_eq!(
         second.assert_success().report()["location"]["shader"],
         culprit
