@@ -18,5 +18,5 @@ pub use explain::{
     Agreement, Call, Difference, Link, LinkKind, Memory, MemoryKind, Names, Origin, Step, Steps,
     Written,
 };
-pub use machine::{Ending, Replay};
+pub use machine::{Ending, Replay, site};
 pub use plan::{Logged, Part, Plan};

@@ -23,14 +23,7 @@ pub(crate) struct TracedFinding<'a> {
 
 impl TracedFinding<'_> {
     pub fn site(&self) -> Site {
-        Site {
-            function: self.finding.site.function,
-            instruction: self.finding.site.instruction,
-        }
-    }
-
-    pub fn invocation_id(&self) -> [u32; 3] {
-        std::array::from_fn(|at| *self.finding.invocation.get(at).unwrap_or(&0))
+        crashtrace_replay::site(self.finding.site)
     }
 }
 

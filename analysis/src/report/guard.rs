@@ -1,6 +1,7 @@
 //! The guards' part of a report: their findings at their lines, and what was or will be guarded.
 
-use crashtrace_dump::{CapturedValue, CodeSite, Guard, ScalarKind, Trigger};
+use crashtrace_dump::{CapturedValue, Guard, ScalarKind, Trigger};
+use crashtrace_replay::site;
 use crashtrace_shaderdb::Site;
 use serde_json::{Map, Value};
 
@@ -14,15 +15,23 @@ use crate::wording::{clipped, counted};
 const MAX_VALUES: usize = 16;
 const MAX_UNGUARDED: usize = 8;
 
+/// The one that the verdict rests on comes first.
+pub(crate) fn in_report_order<'c, 'a>(
+    case: &'c Case<'a>,
+    judgement: &Judgement,
+) -> Vec<&'c TracedFinding<'a>> {
+    let mut all = Vec::from_iter(&case.traced_findings);
+    if let Some(chosen) = judgement.traced {
+        all[..=chosen].rotate_right(1);
+    }
+    all
+}
+
 /// `order` holds the ranks of the report's suspects.
 pub(crate) fn add_findings(case: &Case, finding: &Judgement, order: &[usize], report: &mut Report) {
-    report.findings = case
-        .traced_findings
-        .iter()
-        .map(|it| result(case, it, order))
-        .collect();
-    if let Some(chosen) = finding.traced {
-        report.findings[..=chosen].rotate_right(1);
+    let all = in_report_order(case, finding).into_iter();
+    report.findings = all.map(|it| result(case, it, order)).collect();
+    if finding.traced.is_some() {
         report.location = report.findings[0].location.clone();
         report.fault = report.findings[0].fault.clone();
     }
@@ -52,17 +61,10 @@ fn result(case: &Case, traced: &TracedFinding, order: &[usize]) -> GuardResult {
     }
 }
 
-fn site(site: CodeSite) -> Site {
-    Site {
-        function: site.function,
-        instruction: site.instruction,
-    }
-}
-
 fn location(case: &Case, traced: &TracedFinding) -> Option<Location> {
     let (finding, shader) = (traced.finding, &case.shaders[traced.shader]);
     let calls: Vec<Site> = finding.calls.iter().copied().map(site).collect();
-    let location = shader.locate_called(site(finding.site), &calls, Certainty::Observed)?;
+    let location = shader.locate_called(traced.site(), &calls, Certainty::Observed)?;
     let captured = &finding.values[..finding.values.len().min(MAX_VALUES)];
     let sites: Vec<Site> = captured.iter().map(|it| site(it.site)).collect();
     let names = shader.code.as_ref()?.module.value_names(&sites);
@@ -76,7 +78,7 @@ fn location(case: &Case, traced: &TracedFinding) -> Option<Location> {
         }
     }
     Some(Location {
-        invocation: Some(traced.invocation_id()),
+        invocation: Some(finding.invocation_id()),
         values: Some(values),
         ..location
     })

@@ -1,7 +1,7 @@
 //! From the evidence and the verdict to a report.
 
 mod fault;
-mod guard;
+pub(crate) mod guard;
 mod locations;
 mod missing;
 mod missing_memory;

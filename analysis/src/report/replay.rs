@@ -1,7 +1,7 @@
 //! The replay's part of a report: whether the GPU agrees, and where the bad value came from.
 
 use crashtrace_dump::{GuardFindingKind, ObjectId};
-use crashtrace_replay::{Ending, Link, Memory, Names, Replay};
+use crashtrace_replay::{Ending, Link, Memory, Names, Origin, Replay};
 use crashtrace_shaderdb::Site;
 
 use crate::evidence::address::Span;
@@ -37,7 +37,7 @@ pub(crate) fn add(case: &Case, judgement: &Judgement, report: &mut Report) {
             let chosen = report.location.as_mut();
             chosen
                 .into_iter()
-                .for_each(|it| it.invocation = Some(traced.invocation_id()));
+                .for_each(|it| it.invocation = Some(traced.finding.invocation_id()));
         }
         (Agreement::Incomplete, _) => report
             .missing
@@ -79,9 +79,10 @@ pub(crate) fn result(
         gpu: it.gpu,
     });
     // After a wrong result, the replay's values are not those that went wrong.
-    let origin = Some(replay.origin(names))
-        .filter(|_| difference.is_none())
-        .unwrap_or_default();
+    let origin = match difference {
+        Some(_) => Origin::default(),
+        None => replay.origin(names),
+    };
     let links = |all: Vec<Link>| all.into_iter().map(|it| link(case, traced, it)).collect();
     let caveat = match traced
         .finding
@@ -133,7 +134,7 @@ fn summary(case: &Case, traced: &TracedFinding, replay: &Replay, names: &Names) 
         Ending::LogEnded => {
             let log = traced.finding.recording.as_ref();
             let words = counted(log.map_or(0, |it| it.words.len()), "word");
-            let [x, y, z] = traced.invocation_id();
+            let [x, y, z] = traced.finding.invocation_id();
             let remedy = match (log, place(Some(traced.site()))) {
                 (Some(log), _) if log.is_chosen_next => {
                     "; the next start keeps a long log of it".into()

@@ -61,7 +61,7 @@ pub fn overview(dump: &Dump, options: &Options) -> Overview {
                 .map(|it| address_space::of_fault(&case, &it)),
         },
         wait_graph: wait_graph::wait_graph(&case),
-        stepping: (stepping::in_report_order(&case, &finding).first())
+        stepping: (crate::report::guard::in_report_order(&case, &finding).first())
             .and_then(|it| stepping::of_finding(&case, it).ok()),
     }
 }

@@ -11,7 +11,8 @@ use crate::evidence::case::Case;
 use crate::evidence::traced::TracedFinding;
 use crate::model::{Agreement, Excerpt, ReplayResult, VerdictKind};
 use crate::options::Options;
-use crate::verdict::{self, Judgement};
+use crate::report::guard::in_report_order;
+use crate::verdict;
 use crate::wording::{clipped, counted};
 
 const MAX_FILES: usize = 256;
@@ -61,17 +62,6 @@ pub fn stepping(dump: &Dump, options: &Options, number: Option<usize>) -> Result
         .map_err(|why| format!("{} cannot be replayed: {why}", traced.invocation()))
 }
 
-pub(super) fn in_report_order<'c, 'a>(
-    case: &'c Case<'a>,
-    judgement: &Judgement,
-) -> Vec<&'c TracedFinding<'a>> {
-    let mut all = Vec::from_iter(&case.traced_findings);
-    if let Some(chosen) = judgement.traced {
-        all[..=chosen].rotate_right(1);
-    }
-    all
-}
-
 pub(super) fn of_finding<'a>(
     case: &Case<'a>,
     traced: &TracedFinding<'a>,
@@ -96,7 +86,7 @@ pub(super) fn of_finding<'a>(
             kind,
         };
         Stepping {
-            invocation: traced.invocation_id(),
+            invocation: traced.finding.invocation_id(),
             who: traced.invocation(),
             shader: clipped(&traced.finding.shader),
             stage: traced.finding.stage,

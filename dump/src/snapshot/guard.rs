@@ -89,6 +89,13 @@ pub struct GuardFinding {
     pub unrecorded: Option<String>,
 }
 
+impl GuardFinding {
+    /// `invocation`, with zeros where the stage has fewer than three numbers.
+    pub fn invocation_id(&self) -> [u32; 3] {
+        std::array::from_fn(|at| *self.invocation.get(at).unwrap_or(&0))
+    }
+}
+
 /// What one invocation read on its way to a finding, which is all that a replay needs beside the code.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

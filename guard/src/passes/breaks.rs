@@ -1,7 +1,7 @@
 //! Records a finding when an invocation has run the instructions of the `break` setting's line.
 
 use crashtrace_dump::GuardAccess;
-use crashtrace_shaderdb::Site;
+use crashtrace_replay::site;
 use rspirv::spirv::Op;
 
 use crate::code::{Inst, Pos};
@@ -26,13 +26,7 @@ pub(crate) fn guard(r: &Rewriter<'_>) {
 }
 
 fn is_on_line(r: &Rewriter<'_>, inst: &Inst) -> bool {
-    inst.site.is_some_and(|it| {
-        let site = Site {
-            function: it.function,
-            instruction: it.instruction,
-        };
-        r.options.breaks.binary_search(&site).is_ok()
-    })
+    (inst.site).is_some_and(|it| r.options.breaks.binary_search(&site(it)).is_ok())
 }
 
 fn guard_block(

@@ -2,8 +2,7 @@
 //!
 //! Values wait until a few have gathered or ways meet, so that they share one test for room.
 
-use crashtrace_replay::{Logged, Part, Plan};
-use crashtrace_shaderdb::Site;
+use crashtrace_replay::{Logged, Part, Plan, site};
 use rspirv::spirv::Op;
 
 use crate::code::{Inst, Pos, Scalar};
@@ -79,13 +78,7 @@ fn record_block<'a>(
     (function, block): (usize, usize),
     mut waiting: Vec<Waiting<'a>>,
 ) -> Vec<Waiting<'a>> {
-    let logged = |inst: &Inst| {
-        let site = inst.site?;
-        plan.sites.get(&Site {
-            function: site.function,
-            instruction: site.instruction,
-        })
-    };
+    let logged = |inst: &Inst| plan.sites.get(&site(inst.site?));
     let count = |waiting: &[Waiting]| {
         waiting
             .iter()

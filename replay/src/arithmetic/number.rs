@@ -1,5 +1,7 @@
 //! Between the bits of a scalar and its value. A width is 1 to 64.
 
+use crashtrace_shaderdb::reader::from_half;
+
 pub(crate) fn masked(bits: u64, width: u32) -> u64 {
     bits & u64::MAX >> (64 - width)
 }
@@ -23,17 +25,6 @@ pub(crate) fn float_bits(value: f64, width: u32) -> u64 {
         32 => (value as f32).to_bits().into(),
         _ => value.to_bits(),
     }
-}
-
-fn from_half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
-    let size = match exponent {
-        0 => fraction * 2f64.powi(-24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
-    };
-    if bits >> 15 == 0 { size } else { -size }
 }
 
 fn to_half(value: f64) -> u16 {

@@ -80,7 +80,8 @@ pub struct Replay<'m> {
     budget: usize,
 }
 
-pub(crate) fn site(site: CodeSite) -> Site {
+/// The instruction that a dump names, as a module names it.
+pub fn site(site: CodeSite) -> Site {
     Site {
         function: site.function,
         instruction: site.instruction,

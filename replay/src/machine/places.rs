@@ -134,13 +134,12 @@ impl Replay<'_> {
             // Constants choose members, and say nothing of what went wrong.
             inputs.retain(|it| it.node != 0 || it.trust != Trust::Exact);
             pointer.bits = inputs.iter().map(|it| it.bits).max().unwrap_or(0);
-            if inputs.is_empty() {
-                pointer.place = if base == 0 { 0 } else { self.add_place(place)? };
-                return Ok(vec![pointer]);
-            }
         }
         pointer.place = if base == 0 { 0 } else { self.add_place(place)? };
-        Ok(vec![self.derive(pointer, &inputs)])
+        Ok(vec![match inputs.is_empty() {
+            true => pointer,
+            false => self.derive(pointer, &inputs),
+        }])
     }
 
     pub(super) fn decoration(&self, id: u32, member: Option<u32>, kind: Decoration) -> Option<u64> {

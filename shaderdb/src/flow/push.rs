@@ -47,24 +47,9 @@ impl Value {
             (Op::TypeFloat, [32]) => {
                 Self::Float(f32::from_bits(bits as u32).to_string().parse().ok()?)
             }
-            (Op::TypeFloat, [16]) => Self::Float(half(bits as u16)),
+            (Op::TypeFloat, [16]) => Self::Float(crate::reader::from_half(bits as u16)),
             _ => Self::Uint(bits << unused >> unused),
         })
-    }
-}
-
-fn half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 0x1f), f64::from(bits & 0x3ff));
-    let magnitude = match exponent {
-        0 => fraction * 2f64.powi(-24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
-    };
-    if bits >> 15 == 1 {
-        -magnitude
-    } else {
-        magnitude
     }
 }
 

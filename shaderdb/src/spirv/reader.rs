@@ -54,11 +54,6 @@ impl<'a> Reader<'a> {
         self.0.constant(id)
     }
 
-    /// The index among the module's functions of the one with that id.
-    pub fn function_index(self, id: u32) -> Option<usize> {
-        self.0.function_index(id)
-    }
-
     /// Its number, if it belongs to `GLSL.std.450`.
     pub fn glsl_number(self, instruction: Instruction<'_>) -> Option<u32> {
         let set = self.0.instruction_set(instruction.arg(0));
@@ -98,4 +93,20 @@ impl<'a> Reader<'a> {
 /// Without `Op`; empty for an opcode newer than the grammar.
 pub fn opcode_name(opcode: u32) -> &'static str {
     grammar_of(opcode).map_or("", |grammar| grammar.opname)
+}
+
+/// The value of a float of 16 bits.
+pub fn from_half(bits: u16) -> f64 {
+    let (exponent, fraction) = (i32::from(bits >> 10 & 0x1f), f64::from(bits & 0x3ff));
+    let magnitude = match exponent {
+        0 => fraction * 2f64.powi(-24),
+        31 if fraction == 0.0 => f64::INFINITY,
+        31 => f64::NAN,
+        _ => (1024.0 + fraction) * 2f64.powi(exponent - 25),
+    };
+    if bits >> 15 == 1 {
+        -magnitude
+    } else {
+        magnitude
+    }
 }

@@ -343,25 +343,10 @@ fn variants() -> Result<()> {
     let short_lived_set = set_layout()?;
     let short_lived = gpu.pipeline_layout(&[short_lived_set])?;
     let layout = gpu.pipeline_layout(&[set_layout()?])?;
-    let entry = [vk::SpecializationMapEntry::default().constant_id(3).size(4)];
     let variant = |value: u32| {
-        let data = value.to_ne_bytes();
-        let constants = vk::SpecializationInfo::default()
-            .map_entries(&entry)
-            .data(&data);
-        let stage = vk::PipelineShaderStageCreateInfo::default()
-            .stage(vk::ShaderStageFlags::COMPUTE)
-            .module(module)
-            .name(c"main")
-            .specialization_info(&constants);
-        let info = [vk::ComputePipelineCreateInfo::default()
-            .stage(stage)
-            .layout(short_lived)];
-        // SAFETY: the info is complete.
-        let made =
-            unsafe { (gpu.device).create_compute_pipelines(Default::default(), &info, None) };
+        let made = gpu.specialized("variant", module, short_lived, (3, value));
         Pipeline {
-            handle: gpu.own(made.unwrap()[0], "variant"),
+            handle: made.unwrap(),
             layout,
             bind_point: vk::PipelineBindPoint::COMPUTE,
         }

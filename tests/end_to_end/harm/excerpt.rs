@@ -15,18 +15,12 @@ const BEFORE: usize = 6000;
 
 pub fn stall_in_long_frame() -> Result<(Stage, Trap)> {
     let stage = Stage::new()?;
-    let (trap, store) = (Trap::new(&stage.gpu)?, &stage.store);
+    let trap = Trap::new(&stage.gpu)?;
     let frame = stage.gpu.record("frame", |c| {
-        let step = |address| {
-            _ = c
-                .push(store, Push::new().address(address).word(1))
-                .dispatch(1, 1, 1)
-                .full_barrier()
-        };
-        c.begin_label("culprit").bind(store);
-        (0..BEFORE).for_each(|_| step(stage.scratch.address));
-        step(trap.address());
-        (0..4 * BEFORE).for_each(|_| step(stage.scratch.address));
+        c.begin_label("culprit").bind(&stage.store);
+        steps(&stage, c, stage.scratch.address, BEFORE);
+        steps(&stage, c, trap.address(), 1);
+        steps(&stage, c, stage.scratch.address, 4 * BEFORE);
     })?;
     stage.gpu.submit(&[
         stage.record(stage.scratch.address)?,

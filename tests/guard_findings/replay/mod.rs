@@ -30,28 +30,8 @@ fn scene(case: &str) -> Result<()> {
     let set = gpu.descriptor_set("inputs", layout)?;
     gpu.write_storage_buffer(set, 0, &data);
     let mut pipeline = gpu.compute("unspecialized", &shader()?, &[layout])?;
-    let (module, case) = (
-        gpu.shader_module(&shader()?)?,
-        case.parse::<u32>()?.to_ne_bytes(),
-    );
-    let entries = [vk::SpecializationMapEntry::default().constant_id(3).size(4)];
-    let constants = vk::SpecializationInfo::default()
-        .map_entries(&entries)
-        .data(&case);
-    let stage = vk::PipelineShaderStageCreateInfo::default()
-        .stage(vk::ShaderStageFlags::COMPUTE)
-        .module(module)
-        .name(c"main")
-        .specialization_info(&constants);
-    let info = vk::ComputePipelineCreateInfo::default()
-        .stage(stage)
-        .layout(pipeline.layout);
-    // SAFETY: the info is complete.
-    let made = unsafe {
-        gpu.device
-            .create_compute_pipelines(Default::default(), &[info], None)
-    };
-    pipeline.handle = gpu.own(made.map_err(|it| it.1)?[0], "case");
+    let module = gpu.shader_module(&shader()?)?;
+    pipeline.handle = gpu.specialized("case", module, pipeline.layout, (3, case.parse()?))?;
     gpu.destroy(module);
     gpu.run(|c| {
         let push = Push::new().address(data.address).word(40);

@@ -132,6 +132,30 @@ impl Gpu {
         })
     }
 
+    /// A compute pipeline whose specialization constant `id` is `value`. The module stays.
+    pub fn specialized(
+        &self,
+        name: &str,
+        module: vk::ShaderModule,
+        layout: vk::PipelineLayout,
+        (id, value): (u32, u32),
+    ) -> Result<vk::Pipeline> {
+        let entries = [vk::SpecializationMapEntry::default()
+            .constant_id(id)
+            .size(4)];
+        let data = value.to_ne_bytes();
+        let constants = vk::SpecializationInfo::default()
+            .map_entries(&entries)
+            .data(&data);
+        let info = [vk::ComputePipelineCreateInfo::default()
+            .stage(stage(vk::ShaderStageFlags::COMPUTE, module).specialization_info(&constants))
+            .layout(layout)];
+        // SAFETY: the info is complete.
+        let made =
+            unsafe { (self.device).create_compute_pipelines(Default::default(), &info, None) };
+        Ok(self.own(made.map_err(|(_, error)| error)?[0], name))
+    }
+
     /// Triangle lists with no vertex input, over the whole of `target`.
     pub fn graphics(
         &self,

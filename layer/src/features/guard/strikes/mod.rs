@@ -145,7 +145,7 @@ fn key_of(finding: &GuardFinding) -> String {
 fn choice_of(finding: &GuardFinding) -> Chosen {
     Chosen {
         finding: key_of(finding),
-        invocation: std::array::from_fn(|at| *finding.invocation.get(at).unwrap_or(&0)),
+        invocation: finding.invocation_id(),
     }
 }
 

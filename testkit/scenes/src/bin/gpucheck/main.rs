@@ -11,7 +11,7 @@ mod second_strike;
 mod shader_cost;
 mod stack_cost;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -93,15 +93,20 @@ impl Args {
         )
     }
 
-    /// Under crashtrace, with one setting given through `VK_EXT_layer_settings`.
-    fn open_with(&self, key: &CStr, value: &CStr) -> Result<Gpu> {
-        let value = value.as_ptr();
-        let mut setting = ash::vk::LayerSettingEXT::default()
-            .layer_name(c"VK_LAYER_crashtrace")
-            .setting_name(key)
-            .ty(ash::vk::LayerSettingTypeEXT::STRING);
-        (setting.value_count, setting.p_values) = (1, (&raw const value).cast());
-        let settings = [setting];
+    /// Under crashtrace, with these settings given through `VK_EXT_layer_settings`.
+    fn open_with(&self, settings: &[(&CStr, &str)]) -> Result<Gpu> {
+        let values = settings.iter().map(|it| CString::new(it.1));
+        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let pointers = Vec::from_iter(values.iter().map(|it| it.as_ptr()));
+        let describe = |((key, _), value): (_, &*const c_char)| ash::vk::LayerSettingEXT {
+            value_count: 1,
+            p_values: std::ptr::from_ref(value).cast(),
+            ..ash::vk::LayerSettingEXT::default()
+                .layer_name(c"VK_LAYER_crashtrace")
+                .setting_name(key)
+                .ty(ash::vk::LayerSettingTypeEXT::STRING)
+        };
+        let settings = Vec::from_iter(settings.iter().copied().zip(&pointers).map(describe));
         let chain = ash::vk::LayerSettingsCreateInfoEXT::default().settings(&settings);
         self.open_under(Some(c"VK_LAYER_crashtrace"), (&raw const chain).cast())
     }

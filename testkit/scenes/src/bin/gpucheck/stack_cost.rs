@@ -70,7 +70,7 @@ impl Rig {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let rigs = [c"off", c"auto", c"all"].map(|it| Rig::new(args.open_with(c"cpu_stacks", it)?));
+    let rigs = ["off", "auto", "all"].map(|it| Rig::new(args.open_with(&[(c"cpu_stacks", it)])?));
     let rigs: Vec<_> = rigs.into_iter().collect::<Result<_>>()?;
     println!("device: {}", rigs[0].gpu.device_name());
     let rows = [

@@ -51,7 +51,7 @@ impl Side {
 
     pub fn open(&self, args: &Args) -> Result<Gpu> {
         let opened = match &self.markers {
-            Some(mode) => args.open_with(c"markers", mode),
+            Some(mode) => args.open_with(&[(c"markers", mode.to_str()?)]),
             None => args.open_under(self.layer.as_deref(), std::ptr::null()),
         };
         opened.with_context(|| format!("cannot open a device for \"{}\"", self.title))

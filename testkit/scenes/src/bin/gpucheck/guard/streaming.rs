@@ -1,6 +1,5 @@
 //! What a guarded submit costs while buffers and descriptors stream, beside an unguarded one.
 
-use std::ffi::CStr;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -9,7 +8,6 @@ use crashtrace_scenes::{Buffer, Gpu, Pipeline, Push, Stream, Submit, shaders};
 
 use crate::{Args, median};
 
-const LAYER: &CStr = c"VK_LAYER_crashtrace";
 /// Of buffers, and of slots. The last is for CPU drivers only.
 const COUNTS: [u32; 3] = [1000, 100_000, 1_000_000];
 const CHANGES_PER_SUBMIT: u32 = 3;
@@ -69,18 +67,6 @@ impl<'a> Rig<'a> {
     }
 }
 
-fn open(args: &Args, guard: &CStr) -> Result<Gpu> {
-    let value = guard.as_ptr();
-    let mut setting = vk::LayerSettingEXT::default()
-        .layer_name(LAYER)
-        .setting_name(c"guard")
-        .ty(vk::LayerSettingTypeEXT::STRING);
-    (setting.value_count, setting.p_values) = (1, (&raw const value).cast());
-    let settings = [setting];
-    let chain = vk::LayerSettingsCreateInfoEXT::default().settings(&settings);
-    args.open_under(Some(LAYER), (&raw const chain).cast())
-}
-
 pub fn run(args: &Args) -> Result<()> {
     ensure!(
         std::env::var_os("CRASHTRACE_GUARD").is_none(),
@@ -91,7 +77,8 @@ pub fn run(args: &Args) -> Result<()> {
         if !name.contains(&args.only) {
             continue;
         }
-        let gpus = [open(args, c"off")?, open(args, c"all")?];
+        let open = |guard| args.open_with(&[(c"guard", guard)]);
+        let gpus = [open("off")?, open("all")?];
         if count == COUNTS[2] && !gpus[0].is_cpu() {
             continue;
         }
